@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+PACKAGES := conf jobs report storage training udfs
+
+.PHONY: setup demo test lint lock
+
+setup: $(READY)
+
+# Compiled bytecode halves the start of every Spark worker. System certificates let uv work behind a mirror.
+$(READY): requirements.lock pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/citytide demo out/demo
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+# mypy doesn't follow the package-dir mapping, so it reads a tree of links shaped like the installed package.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf .mypy-tree && mkdir -p .mypy-tree/citytide
+	ln -s $(abspath $(wildcard citytide/*.py) $(PACKAGES)) .mypy-tree/citytide/
+	cd .mypy-tree && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache -p citytide
+
+lock:
+	UV_NATIVE_TLS=1 $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev --extra bench pyproject.toml -o requirements.lock

@@ -1,0 +1,1 @@
+"""Typed settings, the roles of each input and the schema of each table."""

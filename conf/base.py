@@ -1,0 +1,39 @@
+"""What every group of settings has in common."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+
+
+def unknown_name(kind: str, name: str, known: list[str]) -> str:
+    """Say that `name` is not one of `known`, and what was probably meant."""
+    close = get_close_matches(name.lower(), known, n=1)
+    hint = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+    return f"unknown {kind} '{name}'; {hint}"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_names(cls, values: Any) -> Any:
+        for name in values if isinstance(values, dict) else ():
+            if name not in cls.model_fields:
+                raise ValueError(unknown_name("setting", str(name), list(cls.model_fields)))
+        return values
+
+
+def _absolute(location: str, info: ValidationInfo) -> str:
+    if "://" in location.removeprefix("file://"):
+        return location
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return str((folder / Path(location.removeprefix("file://")).expanduser()).resolve())
+
+
+Location = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), AfterValidator(_absolute)
+]
+"""A path, glob or URI. A relative one starts at the folder of the configuration file."""

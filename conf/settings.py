@@ -1,0 +1,129 @@
+"""A city's configuration."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from citytide.conf.base import Location, Settings, unknown_name
+from citytide.conf.inputs import Input, Inputs
+from citytide.conf.methods import Scoring, Ufai
+
+Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
+TripSource = Literal["signalling", "trips", "taxis"]
+
+
+class Regions(Settings):
+    grid_m: Annotated[int, Field(ge=10, le=100_000)] | None = None
+    h3: Annotated[int, Field(ge=3, le=12)] | None = None
+    towers: bool = False
+    path: Location | None = None
+    id: str | None = None
+    crs: str | None = None
+    header: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.grid_m, self.h3, self.towers, self.path))) != 1:
+            raise ValueError("give exactly one of grid_m, h3, towers and path")
+        return self
+
+
+class Stays(Settings):
+    radius_m: PositiveFloat = 500
+    min_minutes: PositiveFloat = 30
+    ping_pong_m: Annotated[float, Field(ge=0)] = 2000
+    max_speed_kmh: PositiveFloat = 500
+    max_gap_hours: PositiveFloat = 4
+    max_night_gap_hours: PositiveFloat = 12
+    max_records_per_day: PositiveInt = 100_000
+
+
+class Anchors(Settings):
+    period_days: PositiveInt = 28
+    home_hours: tuple[Hour, Hour] = (21, 7)
+    work_hours: tuple[Hour, Hour] = (9, 17)
+    local_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+
+
+class Trips(Settings):
+    max_hours: PositiveFloat = 6
+    source: TripSource | None = None
+
+
+class Crowds(Settings):
+    long_hours: PositiveFloat = 2
+
+
+class Quality(Settings):
+    max_unreadable_share: Annotated[float, Field(ge=0, le=1)] = 0.05
+
+
+class Privacy(Settings):
+    min_count: PositiveInt = 15
+
+
+class Tracking(Settings):
+    uri: str | None = None
+    experiment: str | None = None
+
+
+class Spark(Settings):
+    sedona_jar: Location | None = None
+    properties: dict[str, str | bool] = {}
+
+
+class Config(Settings):
+    timezone: str
+    output: Location = Field("out", validate_default=True)
+    regions: Regions = Regions(grid_m=250)
+    boundary: Input | None = None
+    exclude: Input | None = None
+    inputs: Inputs = Inputs()
+    label_map: dict[str, str] = {}
+    holidays: str | Literal[False] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    stays: Stays = Stays()
+    anchors: Anchors = Anchors()
+    trips: Trips = Trips()
+    crowds: Crowds = Crowds()
+    quality: Quality = Quality()
+    privacy: Privacy = Privacy()
+    scoring: Scoring = Scoring()
+    ufai: Ufai = Ufai()
+    mlflow: Tracking = Tracking()
+    spark: Spark = Spark()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            close = [zone for zone in sorted(available_timezones()) if name.lower() in zone.lower()]
+            raise ValueError(unknown_name("time zone", name, close[:8] or ["names such as Asia/Shanghai"])) from None
+        return name
+
+    @field_validator("label_map", mode="before")
+    @classmethod
+    def _accept_codes_listed_by_class(cls, mapping: Any) -> Any:
+        if not isinstance(mapping, dict):
+            return mapping
+        pairs = ([(code, key) for code in v] if isinstance(v, list) else [(key, v)] for key, v in mapping.items())
+        return {code: label for group in pairs for code, label in group}
+
+    def input(self, name: str) -> Input | None:
+        """The input of that name. The files of `regions`, `boundary` and `exclude` are inputs too."""
+        if name == "regions":
+            regions = self.regions
+            if regions.path is None:
+                return None
+            columns: dict[str, str | list[str]] = {"region": regions.id} if regions.id else {}
+            return Input(path=regions.path, columns=columns, crs=regions.crs, header=regions.header)
+        return getattr(self if name in ("boundary", "exclude") else self.inputs, name)
+
+    @property
+    def trip_sources(self) -> list[TripSource]:
+        """The inputs that yield trips, the one that feeds the aggregates first."""
+        sources: list[TripSource] = ["signalling", "trips", "taxis"]
+        return sorted((name for name in sources if self.input(name)), key=lambda name: name != self.trips.source)

@@ -1,0 +1,90 @@
+"""Each table's folder and columns. Times are instants, coordinates WGS84, region ids strings."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+CROWD_CHANNELS = (
+    "present",
+    "residents",
+    "workers",
+    "residents_and_workers",
+    "brief_local",
+    "brief_visiting",
+    "long_local",
+    "long_visiting",
+    "max_radius",
+    "weighted_radius",
+)
+FLOW_CHANNELS = ("arrivals", "departures")
+
+_INSTANT = pa.timestamp("ms", tz="UTC")
+_REAL = pa.float64()
+_TEXT = pa.string()
+
+PRIVATE = {
+    "stays": pa.schema(
+        {"user": pa.int64(), "start": _INSTANT, "end": _INSTANT, "lon": _REAL, "lat": _REAL, "region": _TEXT}
+    ),
+    "anchors": pa.schema(
+        {
+            "user": pa.int64(),
+            "period": pa.date32(),
+            "home_lon": _REAL,
+            "home_lat": _REAL,
+            "home_region": _TEXT,
+            "work_lon": _REAL,
+            "work_lat": _REAL,
+            "work_region": _TEXT,
+            "days": pa.int32(),
+            "local": pa.bool_(),
+        }
+    ),
+    "trips": pa.schema(
+        {
+            "user": pa.int64(),
+            "start": _INSTANT,
+            "end": _INSTANT,
+            "origin": _TEXT,
+            "destination": _TEXT,
+            "origin_lon": _REAL,
+            "origin_lat": _REAL,
+            "destination_lon": _REAL,
+            "destination_lat": _REAL,
+            "count": _REAL,
+            "source": _TEXT,
+        }
+    ),
+}
+
+FEATURES = {
+    "regions": pa.schema({"region": _TEXT, "geometry": pa.binary()}),
+    "labels": pa.schema({"region": _TEXT, "label": _TEXT, "share": _REAL, "fold": _TEXT}),
+    "flows": pa.schema(
+        {
+            "region": _TEXT,
+            "date": pa.date32(),
+            "weekday": pa.int32(),
+            "hour": pa.int32(),
+            "arrivals": _REAL,
+            "departures": _REAL,
+        }
+    ),
+    "region_weeks": pa.schema(
+        {
+            "region": _TEXT,
+            "week": pa.date32(),
+            "x": pa.list_(pa.float32()),
+            "covered": pa.list_(pa.float32()),
+            "support": _REAL,
+        }
+    ),
+    "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),
+}
+
+SCHEMAS = PRIVATE | FEATURES
+
+
+def folder_of(table: str) -> str:
+    """Where the table lies under `output`."""
+    return f"{'private' if table in PRIVATE else 'features'}/{table}"

@@ -1,0 +1,1 @@
+"""Spark and Sedona jobs, one module per table."""

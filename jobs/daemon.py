@@ -1,0 +1,21 @@
+"""Starts the Python workers of a local session, in place of `pyspark.daemon`.
+
+Spark puts its zipped sources first on the path. They hold no bytecode, so they are compiled at each start, and
+their directories are read again before each task. The installed pyspark is the same code without those costs.
+"""
+
+import gc
+import os
+import sys
+
+if __name__ == "__main__":
+    sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
+    sys.path_importer_cache.clear()
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # a task has one core
+
+    import numba  # noqa: F401  (loaded once, before the workers fork)
+    import pyarrow.parquet  # noqa: F401
+    from pyspark.daemon import manager
+
+    gc.freeze()  # the daemon collects garbage after every task
+    manager()

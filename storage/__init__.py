@@ -1,0 +1,1 @@
+"""Reading inputs and committing tables."""
