@@ -1,0 +1,31 @@
+"""The methods. Each is a folder whose `train` module has `train(config, store) -> Outcome`.
+
+The front door imports this registry, so it loads no heavy library.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from citytide.conf.settings import Config
+
+
+@dataclass(frozen=True)
+class Method:
+    tables: Callable[[Config], tuple[str, ...]]  # the tables that it reads
+    missing: Callable[[Config], str | None]  # why the inputs don't allow it
+    settings: tuple[str, ...]  # the fields of Config that affect its result
+
+
+def _activity_and_labels(config: Config) -> str | None:
+    if not (config.trip_sources or config.inputs.flows):
+        return "it needs signalling, taxis, trips or flows"
+    return None if config.inputs.labels else "it needs labels"
+
+
+METHODS: dict[str, Method] = {
+    "ufai": Method(
+        tables=lambda config: ("regions", "labels", "region_weeks"),
+        missing=_activity_and_labels,
+        settings=("seed", "scoring", "ufai", "mlflow"),
+    ),
+}
