@@ -28,7 +28,8 @@ def add_metadata(draft: Draft, files: dict[str, int], lengths: dict[str, int]) -
         )
         for column in schema
     ]
-    row_groups = {name: pq.read_metadata(draft.folder / name).num_row_groups for name in files}
+    # An empty file still has a row group, on which make_reader divides by zero.
+    row_groups = {name: rows and pq.read_metadata(draft.folder / name).num_row_groups for name, rows in files.items()}
     metadata = {
         keys.UNISCHEMA_KEY: pickle.dumps(unischema.Unischema(draft.table, fields), protocol=4),
         keys.ROW_GROUPS_PER_FILE_KEY: json.dumps(row_groups),
