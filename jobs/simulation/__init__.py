@@ -65,12 +65,15 @@ def _write_config(folder: Path, settings: Simulation) -> Path:
     inputs = {
         "signalling": "signalling",
         "towers": "towers.csv",
+        "taxis": "taxis",
         "pois": "pois.csv",
         "stops": "stops.csv",
         "labels": "labels.geojson",
     }
     if settings.position != "tower":
         del inputs["towers"]
+    if not settings.fleet:
+        del inputs["taxis"]
     path = folder / "CITY.yaml"
     path.write_text(
         f"# A simulated city: {settings.users} users, {settings.days} days, seed {settings.seed}.\n"

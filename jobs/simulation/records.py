@@ -15,6 +15,7 @@ from citytide.udfs.simulation import lives
 from citytide.udfs.simulation.phones import PERSON_BITS, TOWER_BITS, Network, day_of_records
 from citytide.udfs.simulation.places import DAY, Places
 from citytide.udfs.simulation.streams import hex_ids
+from citytide.udfs.simulation.taxis import day_of_fixes
 
 Task = Callable[[Places, Network], None]
 
@@ -32,6 +33,8 @@ def tasks(folder: Path, options: Simulation) -> list[Task]:
         for day in range(options.days)
         for part, people in enumerate(_split(options.users, phones))
     ]
+    if options.fleet:
+        work += [partial(_write_taxis, folder, options, day) for day in range(options.days)]
     if options.truth:
         groups = _split(options.users, max(PERSON_DAYS_PER_TASK // options.days, 1))
         work += [partial(_write_truth, folder, options.days, part, people) for part, people in enumerate(groups)]
@@ -81,6 +84,17 @@ def _write_signalling(
     for index, rows in enumerate(_split(len(records), RECORDS_PER_FILE)):
         groups = (records[start : min(start + RECORDS_PER_GROUP, rows.stop)] for start in rows[::RECORDS_PER_GROUP])
         _write(folder / "signalling" / f"{date_of(day)}-{index:02}-{part:03}.parquet", map(unpack, groups))
+
+
+def _write_taxis(folder: Path, options: Simulation, day: int, places: Places, _: Network) -> None:
+    fixes = day_of_fixes(places, options.users, options.fleet, day)
+    columns = {
+        "vehicle": pa.array([f"T{taxi:05}" for taxi in range(options.fleet)]).take(fixes[:, 0].astype(int)),
+        "time": instants(fixes[:, 1]),
+        **lon_lat(fixes[:, 2:4]),
+        "occupied": fixes[:, 4].astype(np.int8),
+    }
+    _write(folder / "taxis" / f"{date_of(day)}.parquet", iter([pa.table(columns)]))
 
 
 def _write_truth(folder: Path, days: int, part: int, people: range, places: Places, _: Network) -> None:

@@ -1,6 +1,6 @@
 """Who each simulated person is, and where they are at every moment.
 
-A day's plan ends before the next can begin (05:30; noon for night workers), so any day is simulated without its past.
+A day's plan ends before the next can begin (05:30; 13:00 for night workers), so any day is simulated without its past.
 """
 
 import math
@@ -59,7 +59,7 @@ def draw_person(places: Places, stream: np.ndarray, person: int) -> Person:
     work = choose_apart(places, stream, NIGHT_JOB if kind == NIGHT_SHIFT else JOB, base, base)
     workdays, hours = 0b0111111 if chance(stream, 0.15) else 0b0011111, bell(stream, 9.0, 0.7)
     if kind == NIGHT_SHIFT:
-        start, hours = uniform(stream, 20.0, 23.0), uniform(stream, 7.5, 9.0)
+        start, hours = uniform(stream, 20.0, 22.5), uniform(stream, 7.5, 9.0)
     elif chance(stream, 0.05):
         start, hours = uniform(stream, 12.0, 14.0), uniform(stream, 7.0, 9.0)
     elif places.use[work] == OFFICE:
@@ -153,7 +153,7 @@ def _live_day(places: Places, diary: np.ndarray, n: int, stream: np.ndarray, who
         for earliest, latest in ((float(SHOPS_OPEN), 12.0), (13.0, 19.0)):
             if (who.kind == NIGHT_SHIFT and earliest < 12) or not chance(stream, 1.0 if visitor else 0.45):
                 continue
-            leave = midnight + uniform(stream, earliest, latest) * HOUR
+            leave = free if last_day and earliest > 12 else midnight + uniform(stream, earliest, latest) * HOUR
             need = DWELLING if chance(stream, 0.15) else ERRAND
             n, free = _outing(places, diary, n, stream, day, need, leave, who.base)
             if chance(stream, 0.2):
