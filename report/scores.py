@@ -1,0 +1,44 @@
+"""Scores in words, the same in the report and in `citytide compare`."""
+
+from typing import Any
+
+_ROLES = ("method", "baseline", "control")
+_COLUMNS = {
+    "accuracy": ("accuracy", ".3f"),
+    "auc": ("AUC", ".3f"),
+    "coverage": ("coverage", ".0%"),
+    "regions": ("regions", ",.0f"),
+}
+
+
+def ranked(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The method, then its baselines from best to worst, then the controls."""
+    return sorted(runs, key=lambda run: (_ROLES.index(run["role"]), -run["metrics"].get("macro_f1", 0), run["name"]))
+
+
+def score_cells(metrics: dict[str, float]) -> dict[str, str]:
+    """Text by column heading. A name with a slash is a training curve, not a score."""
+    cells = {}
+    if "macro_f1" in metrics:
+        cells["macro-F1"] = f"{metrics['macro_f1']:.3f}"
+        cells["95% interval"] = f"{metrics['macro_f1_low']:.3f}-{metrics['macro_f1_high']:.3f}"
+    for name in sorted(metrics):
+        if "/" not in name and not name.startswith("macro_f1"):
+            heading, style = _COLUMNS.get(name, (name, ".3f"))
+            cells[heading] = format(metrics[name], style)
+    return cells
+
+
+def verdict(runs: list[dict[str, Any]]) -> str:
+    """Whether the method, which comes first, beats its best rival."""
+    own, *rivals = [run for run in runs if "macro_f1" in run["metrics"]] or [{}]
+    if not rivals:
+        return ""
+    best = max(rivals, key=lambda run: run["metrics"]["macro_f1"])
+    ours, theirs = own["metrics"], best["metrics"]["macro_f1"]
+    gap = round(ours["macro_f1"] - theirs, 3)
+    rival = f"the {best['role']} {best['name']}"
+    if not gap:
+        return f"{own['name']} ties with {rival}."
+    within = ", which lies within its interval" if ours["macro_f1_low"] <= theirs <= ours["macro_f1_high"] else ""
+    return f"{own['name']} is {abs(gap):.3f} {'ahead of' if gap > 0 else 'behind'} {rival} in macro-F1{within}."

@@ -1,0 +1,127 @@
+"""The training process as the front door runs it, and what it leaves in `results/` and MLflow."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+from small_city import write_city
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.methods import Scoring, Ufai
+from citytide.conf.settings import Config, Tracking
+from citytide.storage.results import read_summary, result_path, stored_fingerprint
+from citytide.storage.store import Store
+from citytide.training import tracking
+from citytide.training.compare import compare
+from citytide.training.outcome import Run, Training
+
+
+def run_process(config, folder):
+    command = [sys.executable, "-m", "citytide.training", "ufai", "print-1"]
+    return subprocess.run(command, input=config.model_dump_json(), capture_output=True, encoding="utf-8", cwd=folder)
+
+
+@pytest.fixture(autouse=True)
+def forget_the_store():
+    """MLflow puts its address into the environment, where later tests' processes would find it."""
+    yield
+    tracking.mlflow.set_tracking_uri(None)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="module")
+def city(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    config, truth = write_city(folder / "城市 1")
+    config = config.model_copy(update={"ufai": Ufai(max_epochs=4), "scoring": Scoring(folds=2)})
+    process = run_process(config, folder)
+    assert process.returncode == 0, process.stderr
+    return config, truth, process
+
+
+def test_every_region_is_published_and_nothing_else_is_left_or_said(city):
+    config, truth, process = city
+    store = Store(config.output)
+    zones = geopandas.read_parquet(result_path(store, "ufai"))
+    assert zones["label"].tolist() == ["unknown"] * 2 + truth[2:].tolist()
+    assert zones["confidence"].isna().tolist() == [True] * 2 + [False] * 62
+    assert zones["held_out"].tolist() == [False] * 2 + [True] * 54 + [False] * 8
+    assert zones["given_label"].tolist()[:56] == truth[:56].tolist()
+    assert zones.crs.to_epsg() == 4326
+    assert stored_fingerprint(store, "ufai") == "print-1"
+    assert list(store.root.parent.iterdir()) == [store.root]
+    assert process.stdout == ""
+    assert all(line.startswith("  ufai: ") for line in process.stderr.splitlines())
+
+
+def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
+    config, truth, _ = city
+    store, client = Store(config.output), tracking.connect(config)
+    tracking.mlflow.set_tracking_uri(client.tracking_uri)
+    rows = pd.read_parquet(store.paths("region_weeks")[0])[-16:].assign(lon=116.0, lat=40.0)
+    runs = read_summary(store, "ufai")["runs"]
+    assert [run["role"] for run in runs] == ["method"] + ["baseline"] * 7 + ["control"] * 2
+    for run in runs:
+        logged = client.get_run(run["run_id"])
+        assert run["metrics"].items() <= logged.data.metrics.items()
+        assert run["metrics"]["coverage"] == 54 / 56
+        assert {used.dataset.digest for used in logged.inputs.dataset_inputs} == {"regions-1", "labels-1", "weeks-1"}
+        assert {file.path for file in client.list_artifacts(run["run_id"])} == {"scores.json", "confusion_and_roc.svg"}
+        labels = tracking.mlflow.pyfunc.load_model(run["model_uri"]).predict(rows)
+        right = np.mean(labels["label"].to_numpy() == truth[rows["region"]].to_numpy())
+        learns = run["role"] != "control"
+        assert (run["metrics"]["macro_f1"] > 0.7, right > 0.7) == (learns, learns), run["name"]
+        if run["name"] == "ufai":
+            published = pd.read_parquet(result_path(store, "ufai"))["confidence"][-8:]
+            np.testing.assert_allclose(labels["confidence"][::2], published, rtol=1e-5)
+            assert len(client.get_metric_history(run["run_id"], "checking_loss/fold_1")) == 4
+
+
+def test_compare_shows_the_latest_training_and_what_earlier_ones_did_differently(city):
+    config, _, _ = city
+    lines = compare(config).splitlines()
+    assert lines[2].split()[:4] == ["ufai", "method", "1.000", "1.000-1.000"]
+    assert [line.split()[1] for line in lines[3:12]] == ["baseline"] * 7 + ["control"] * 2
+
+    tracking.open_experiment(config)
+    first = Training("1", "other", "f", {"seed": 0}, {"flows": "a"})
+    tracking.log_run(first, Run("other", "method", {"k": 3}, {"silhouette": 0.25}), None, {})
+    tracking.log_run(replace(first, id="2"), Run("other", "method", {"k": 4}, {"silhouette": 0.5}), None, {})
+    lines = compare(config).splitlines()
+    assert lines[2].split() == ["other", "method", "0.500"]
+    assert lines[6].split()[2:] == ["0.250", "k=3"]
+
+
+def test_a_copied_output_logs_into_itself(city, tmp_path):
+    shutil.copy(Store(city[0].output).root / "mlflow.db", tmp_path)
+    config = Config(timezone="UTC", output=str(tmp_path))
+    tracking.open_experiment(config)
+    tracking.log_run(Training("3", "copy", "f", {}, {}), Run("copy", "method", {}, {}), None, {"note.txt": "here"})
+    assert [path.read_text() for path in tmp_path.rglob("note.txt")] == ["here"]
+    assert "ufai, trained" in compare(config)
+
+
+def test_compare_before_any_training_says_so_and_creates_nothing(tmp_path):
+    with pytest.raises(CitytideError, match="No method has been trained"):
+        compare(Config(timezone="UTC", output=str(tmp_path)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_store_that_cannot_be_opened_is_named_without_its_password(tmp_path):
+    config = Config(timezone="UTC", output=str(tmp_path), mlflow=Tracking(uri="nonsense://me:secret@/runs"))
+    with pytest.raises(CitytideError, match="Cannot open the MLflow store") as error:
+        compare(config)
+    assert "secret" not in str(error.value)
+
+
+def test_a_users_fault_is_a_bare_message_and_status_2(tmp_path):
+    process = run_process(Config(timezone="UTC", output=str(tmp_path)), tmp_path)
+    assert (process.returncode, process.stderr) == (2, "")
+    assert process.stdout.startswith(f"{tmp_path} has no table 'regions'.")

@@ -1,0 +1,117 @@
+"""The one training loop: AdamW on shuffled batches, stopped on checking data, on a GPU where there is one."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+Loss = Callable[..., Tensor]  # (network, *batch) -> the batch's mean loss
+_MIN_GAIN = 0.005  # in loss; a smaller gain is kept, but doesn't prolong training
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Schedule:
+    learning_rate: float
+    max_epochs: int
+    patience: int  # epochs without a gain before stopping
+    batch_size: int = 32
+    weight_decay: float = 0.01
+    min_steps: int = 16  # per epoch: small data is gone through several times, or it would stop before it starts
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fit(
+    build: Callable[[], nn.Module],
+    loss: Loss,
+    training: Sequence[np.ndarray],
+    checking: Sequence[np.ndarray],
+    schedule: Schedule,
+    seed: int,
+) -> tuple[nn.Module, dict[str, list[float]]]:
+    """The network as it was at its best epoch on `checking`, on the CPU, and both losses by epoch."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # with cuDNN's switch, this makes a GPU repeat itself
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(seed)
+    where = device()
+    network = build().to(where)
+    step = _optimiser(list(network.parameters()), schedule)
+    data = [torch.as_tensor(array) for array in training]
+    passes = math.ceil(schedule.min_steps / math.ceil(len(data[0]) / schedule.batch_size))
+    curves: dict[str, list[float]] = {"training_loss": [], "checking_loss": []}
+    best_loss, best_state, last_gain = math.inf, deepcopy(network.state_dict()), 0
+    for epoch in range(schedule.max_epochs):
+        network.train()
+        losses = []
+        for _ in range(passes):
+            for rows in torch.randperm(len(data[0])).split(schedule.batch_size):
+                value = loss(network, *(tensor[rows].to(where) for tensor in data))
+                step(value)
+                losses.append(value.detach())
+        checked = _mean_loss(network.eval(), loss, checking)
+        curves["training_loss"].append(torch.stack(losses).mean().item())
+        curves["checking_loss"].append(checked)
+        if checked < best_loss - _MIN_GAIN:
+            last_gain = epoch
+        if checked < best_loss:
+            best_loss, best_state = checked, deepcopy(network.state_dict())
+        if epoch - last_gain >= schedule.patience:
+            break
+    network.load_state_dict(best_state)
+    return network.cpu().eval(), curves
+
+
+def weighted_cross_entropy(network: nn.Module, x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    return (nn.functional.cross_entropy(network(x), y, reduction="none") * weight).mean()
+
+
+@torch.no_grad()
+def probabilities(network: nn.Module, x: np.ndarray) -> np.ndarray:
+    where = device()
+    network.to(where)
+    chunks = [network(chunk.to(where)).softmax(dim=1).cpu() for chunk in torch.as_tensor(x).split(_CHUNK)]
+    network.cpu()  # so that it is saved in a form that loads anywhere
+    return torch.cat(chunks).numpy()
+
+
+@torch.no_grad()
+def _mean_loss(network: nn.Module, loss: Loss, arrays: Sequence[np.ndarray]) -> float:
+    chunks = zip(*(torch.as_tensor(array).split(_CHUNK) for array in arrays), strict=True)
+    total = sum(loss(network, *(part.to(device()) for part in chunk)).item() * len(chunk[0]) for chunk in chunks)
+    return total / len(arrays[0])
+
+
+def _optimiser(parameters: list[Tensor], schedule: Schedule) -> Callable[[Tensor], None]:
+    """torch's AdamW in its functional form: the class imports torch's compiler, which takes longer than most fits."""
+    means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
+    steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
+
+    def step(loss: Tensor) -> None:
+        gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+        with torch.no_grad():
+            adamw(
+                parameters,
+                gradients,
+                means,
+                squares,
+                [],
+                steps,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=schedule.learning_rate,
+                weight_decay=schedule.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+
+    return step

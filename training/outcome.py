@@ -1,0 +1,45 @@
+"""What a method hands back, to be logged and published."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model and how it scored. All of it is published, so it holds no count of people."""
+
+    name: str
+    role: Literal["method", "baseline", "control"]
+    params: dict[str, Any]
+    metrics: dict[str, float]
+    details: dict[str, Any] = field(default_factory=dict)  # per-class figures, confusion matrix, ROC curves
+    curves: dict[str, list[float]] = field(default_factory=dict)  # a value per epoch
+    model: "Callable[[DataFrame], DataFrame] | None" = None  # picklable; from raw table rows to labels
+
+
+@dataclass(frozen=True)
+class Outcome:
+    zones: "GeoDataFrame"  # region, label, confidence, geometry
+    runs: list[Run]  # the method's own first
+    notes: list[str] = field(default_factory=list)  # what a reader of the map should know
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the runs of one training share."""
+
+    id: str
+    method: str
+    fingerprint: str
+    params: dict[str, Any]
+    tables: dict[str, str]  # the fingerprint of each table read
+
+
+def progress(message: str) -> None:
+    print(f"  {message}", file=sys.stderr, flush=True)

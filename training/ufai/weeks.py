@@ -1,0 +1,109 @@
+"""From exact counts per region and week to model inputs, and from weekly predictions to a region's label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+WORKING_DAYS, WEEKEND = slice(0, 5), slice(5, 7)
+_WHOLE_DAY = 0.9  # of its slots: a day's radii mean little if much of the day is missing
+
+
+@dataclass(frozen=True)
+class Layout:
+    channels: tuple[str, ...]
+    slots: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.channels), 7, self.slots
+
+    @property
+    def histograms(self) -> np.ndarray:
+        """Which channels hold a histogram for each day, not a count for each slot."""
+        return np.array([name.endswith("_radius") for name in self.channels])
+
+    def valid(self, covered: np.ndarray) -> np.ndarray:
+        """Rows × 2 × 7 × slots: where the counts can be trusted, and where the histograms can."""
+        slots = covered.reshape(-1, 7, self.slots) > 0.5
+        days = np.broadcast_to(slots.mean(axis=2, keepdims=True) >= _WHOLE_DAY, slots.shape)
+        return np.stack([slots, days], axis=1)
+
+    def by_channel(self, valid: np.ndarray) -> np.ndarray:
+        return valid[:, self.histograms.astype(int)]
+
+
+class Weeks:
+    """Turns rows into model inputs. It must first `observe` every row, to learn each region's usual week."""
+
+    def __init__(self, layout: Layout, regions: int) -> None:
+        self.layout = layout
+        self.best_coverage = 0.0
+        self._sums = np.zeros((regions, *layout.shape), np.float32)
+        self._seen = np.zeros((regions, 2, 7, layout.slots), np.float32)
+
+    def observe(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> None:
+        valid = self.layout.valid(covered)
+        _add_rows(self._sums, region, x.reshape(-1, *self.layout.shape) * self.layout.by_channel(valid))
+        _add_rows(self._seen, region, valid)
+        self.best_coverage = max(self.best_coverage, valid[:, 0].mean(axis=(1, 2)).max(initial=0))
+
+    def inputs(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the usable rows, and their inputs.
+
+        A usable week is at least half as well covered as the best, and somebody came. Its input is the root of
+        its counts over their mean: a shape without a size, in which counting noise is even.
+        """
+        valid = self.layout.valid(covered)
+        rows = np.flatnonzero(valid[:, 0].mean(axis=(1, 2)) >= self.best_coverage / 2)
+        counts = self.filled(region[rows], x[rows], valid[rows])
+        level = counts[:, ~self.layout.histograms].mean(axis=(1, 2, 3), keepdims=True)
+        busy = level.ravel() > 0
+        return rows[busy], np.sqrt(counts[busy] / level[busy])
+
+    def filled(self, region: np.ndarray, x: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Counts in which what the data doesn't cover is the region's usual value, so that no gap passes for quiet."""
+        counts = x.reshape(-1, *self.layout.shape).astype(np.float32)
+        gaps = ~valid.all(axis=(1, 2, 3))
+        usual = _usual_week(self._sums[region[gaps]], self.layout.by_channel(self._seen[region[gaps]]))
+        counts[gaps] = np.where(self.layout.by_channel(valid[gaps]), counts[gaps], usual)
+        return counts
+
+
+def _usual_week(sums: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The mean of the same slot on the same weekday; failing that on like days, on any day, or of all slots."""
+
+    def mean(days: slice, axis: tuple[int, ...], otherwise: np.ndarray | float) -> np.ndarray:
+        total, count = (values[:, :, days].sum(axis=axis, keepdims=True) for values in (sums, seen))
+        return np.where(count > 0, total / np.maximum(count, 1), otherwise)
+
+    any_day = mean(slice(7), (2,), mean(slice(7), (2, 3), 0.0))
+    return np.concatenate([mean(days, (), mean(days, (2,), any_day)) for days in (WORKING_DAYS, WEEKEND)], axis=2)
+
+
+class Votes:
+    """Equation 28: a region takes the class that most of its weeks have. Ours: mean probability breaks a tie."""
+
+    def __init__(self, regions: int, classes: int) -> None:
+        self._votes = np.zeros((regions, classes))
+        self._sums = np.zeros((regions, classes))
+
+    def add(self, region: np.ndarray, probabilities: np.ndarray) -> None:
+        np.add.at(self._votes, (region, probabilities.argmax(axis=1)), 1)
+        np.add.at(self._sums, region, probabilities)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self._sums / np.maximum(self._votes.sum(axis=1, keepdims=True), 1)
+
+    @property
+    def winners(self) -> np.ndarray:
+        """Each region's class, or -1 where no week voted."""
+        return np.where(self._votes.any(axis=1), (self._votes + self.probabilities / 2).argmax(axis=1), -1)
+
+
+def _add_rows(totals: np.ndarray, index: np.ndarray, values: np.ndarray) -> None:
+    """`np.add.at` for wide rows, where a sparse product is many times faster."""
+    targets, position = np.unique(index, return_inverse=True)
+    gather = csr_array((np.ones(len(index), np.float32), (position, np.arange(len(index)))))
+    totals[targets] += (gather @ values.reshape(len(index), -1)).reshape(-1, *totals.shape[1:])
