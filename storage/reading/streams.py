@@ -1,0 +1,94 @@
+"""The bytes of a text table, whatever it is packed in, and their encoding."""
+
+import csv
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+
+from citytide.conf.errors import CitytideError
+from citytide.storage.reading.files import open_file
+from citytide.storage.reading.listing import is_data
+
+CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bz2",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"\xfd7zXZ": "xz",
+}
+WORKBOOK = "workbook"
+_ENCODINGS = ["utf_8", "gb18030", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+
+
+def encoding_of(data: bytes) -> str | None:
+    """None for plain ASCII, which says nothing about the rest of a file."""
+    if data.isascii() and b"\0" not in data:
+        return None
+    from charset_normalizer import from_bytes
+
+    if b"\0" not in data:  # digits would drown the few words that tell encodings apart
+        data = b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z]*[\x80-\xff][^\t\n\r,;]*", data)))
+    best = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    return best.encoding.replace("_", "-") if best else "utf-8"
+
+
+def is_wide(encoding: str | None) -> bool:
+    """Whether a line break takes more than a byte."""
+    return (encoding or "").startswith(("utf-16", "utf-32"))
+
+
+def members(archive: zipfile.ZipFile) -> list[str]:
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    return [name for name in names if all(map(is_data, PurePosixPath(name).parts))]
+
+
+@contextmanager
+def open_stream(path: str, packing: str | None, member: str | None = None) -> Iterator[Any]:
+    """A binary stream of the unpacked file. `member` is a file in a zip, or a workbook's sheet."""
+    with open_file(path) as source:
+        if packing == WORKBOOK:
+            yield io.BytesIO(_sheet_as_csv(path, str(member)))
+        elif packing == "zip":
+            with zipfile.ZipFile(source) as archive:
+                if archive.getinfo(str(member)).flag_bits & 1:
+                    raise CitytideError(f"{path} is locked with a password. Unzip it first.")
+                yield archive.open(str(member))
+        elif packing == "xz":
+            yield lzma.LZMAFile(source)
+        else:
+            yield pa.CompressedInputStream(source, packing) if packing else source
+
+
+@contextmanager
+def open_workbook(path: str) -> Iterator[Any]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with open_file(path) as source:
+            yield CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+    except CalamineError as error:
+        raise CitytideError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
+
+
+def _sheet_as_csv(path: str, sheet: str) -> bytes:
+    """A line for each row, so that a sheet is read by the rules of text and its rows keep their numbers."""
+    with open_workbook(path) as workbook:
+        rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, int | float) and abs(cell) >= 1e15:  # a spreadsheet keeps 15 digits, so this id is ruined
+        return f"{cell:.14E}"
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return " ".join(str(cell).splitlines())
