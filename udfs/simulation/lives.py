@@ -23,7 +23,7 @@ from citytide.udfs.simulation.places import (
     choose,
     choose_apart,
 )
-from citytide.udfs.simulation.streams import PLAN, TRAITS, VISIT, bell, chance, new_stream, restart, uniform
+from citytide.udfs.simulation.streams import PLAN, TRAITS, VISIT, bell, chance, new_stream, restart, uniform, variable
 
 KINDS = ("commuter", "part_time", "night_shift", "no_job", "visitor")
 COMMUTER, PART_TIME, NIGHT_SHIFT, NO_JOB, VISITOR = range(5)
@@ -53,7 +53,7 @@ def draw_person(places: Places, stream: np.ndarray, person: int) -> Person:
     restart(stream, places.seed, TRAITS, person, 0)
     draw = uniform(stream, 0.0, 1.0)
     kind = (draw > 0.54) + (draw > 0.60) + (draw > 0.64) + (draw > 0.88)
-    base = choose(places, stream, ERRAND if kind == VISITOR else DWELLING, np.int64(-1))
+    base = choose(places, stream, ERRAND if kind == VISITOR else DWELLING, variable(-1))
     if kind >= NO_JOB:
         return Person(kind, base, -1, 0, 0.0, 0.0, uniform(stream, 0.0, 2 * math.pi))
     work = choose_apart(places, stream, NIGHT_JOB if kind == NIGHT_SHIFT else JOB, base, base)
@@ -135,7 +135,7 @@ def _live_day(places: Places, diary: np.ndarray, n: int, stream: np.ndarray, who
     restart(stream, places.seed, PLAN, person, day)
     midnight, weekday, xy = day * DAY, day % 7, places.xy[int(day >= places.change_day)]
     at_base = OTHER if visitor else HOME
-    errand, night_out = np.int64(ERRAND), np.int64(NIGHT_OUT)  # as literals, each would compile its own callee
+    errand, night_out = variable(ERRAND), variable(NIGHT_OUT)
     free = midnight + 18 * HOUR
 
     if who.workdays >> weekday & 1 and chance(stream, 0.96):
@@ -197,7 +197,7 @@ def live(places: Places, diary: np.ndarray, stream: np.ndarray, person: int, fir
         purpose = OUT_OF_TOWN
     diary[0, START], diary[0, END], diary[0, X], diary[0, Y] = -_FOREVER, _FOREVER, x, y
     diary[0, PURPOSE], diary[0, BUILDING] = purpose, who.base
-    n = np.int64(1)
+    n = variable(1)
     for day in range(first_day - 1, first_day + days):  # the eve's night shift or night out runs into the first day
         n = _live_day(places, diary, n, stream, who, person, day)
     return n
@@ -211,7 +211,7 @@ def true_stays(places: Places, first: int, last: int, days: int) -> tuple[np.nda
     people = np.empty(len(stays), np.int64)
     count = 0
     for person in range(first, last):
-        for row in range(live(places, diary, stream, person, np.int64(0), days)):
+        for row in range(live(places, diary, stream, person, variable(0), days)):
             diary[row, START], diary[row, END] = max(diary[row, START], 0.0), min(diary[row, END], days * DAY)
             if diary[row, PURPOSE] != OUT_OF_TOWN and diary[row, START] < diary[row, END]:
                 people[count] = person

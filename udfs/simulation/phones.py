@@ -19,7 +19,17 @@ from citytide.udfs.simulation.lives import (
     new_diary,
 )
 from citytide.udfs.simulation.places import DAY, HOUR, Places
-from citytide.udfs.simulation.streams import PHONE, PHONE_DAY, RECEPTION, bell, chance, new_stream, restart, uniform
+from citytide.udfs.simulation.streams import (
+    PHONE,
+    PHONE_DAY,
+    RECEPTION,
+    bell,
+    chance,
+    new_stream,
+    restart,
+    uniform,
+    variable,
+)
 
 # A record is one integer, so that sorting puts a day in time order: second of the day, then person, then tower.
 PERSON_BITS, TOWER_BITS = 21, 24
@@ -85,7 +95,7 @@ def day_of_records(places: Places, network: Network, first: int, last: int, day:
     diary, stream, reception = new_diary(1), new_stream(), new_stream()
     count, midnight = 0, day * DAY
     for person in range(first, last):
-        live(places, diary, stream, person, day, np.int64(1))
+        live(places, diary, stream, person, day, variable(1))
         restart(stream, places.seed, PHONE, person, 0)
         phase, sleeps = uniform(stream, 0.0, 1.0), chance(stream, network.off_at_night)
         off_hour, on_hour = bell(stream, 23.0, 0.7), bell(stream, 6.5, 0.6)

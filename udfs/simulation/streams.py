@@ -1,9 +1,14 @@
 """Random streams named by what they are for, so that no draw depends on how the work is divided (SplitMix64)."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 IDENTITY, TRAITS, VISIT, PLAN, PHONE, PHONE_DAY, RECEPTION, HAIL, CAB, CAB_SHIFT = range(10)
+
+# numba compiles a callee again for each constant argument, unless it has a signature or this wraps the constant.
+variable: Any = np.int64
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -16,7 +21,6 @@ def _mix(z: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-# Explicit signatures keep numba from compiling a copy for every constant argument.
 @njit("uint64[::1]()", cache=True)
 def new_stream() -> np.ndarray:
     return np.empty(1, np.uint64)

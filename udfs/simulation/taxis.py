@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numba import njit
 
-from citytide.udfs.simulation.lives import END, START, X, Y, live, new_diary
+from citytide.udfs.simulation.lives import END, OUT_OF_TOWN, PURPOSE, START, X, Y, live, new_diary
 from citytide.udfs.simulation.places import DAY, HOUR, Places
-from citytide.udfs.simulation.streams import CAB, CAB_SHIFT, HAIL, bell, new_stream, restart, uniform
+from citytide.udfs.simulation.streams import CAB, CAB_SHIFT, HAIL, bell, new_stream, restart, uniform, variable
 
 _HANDOVER = 4 * HOUR  # every taxi is at its depot then, so a shift needs nothing from the one before
 _RIDERS_PER_TAXI = 14
@@ -24,11 +24,12 @@ def _journeys(places: Places, users: int, riders: int, day: int) -> np.ndarray:
     restart(sample, places.seed, HAIL, 0, day)
     first, count = int(uniform(sample, 0.0, users)), 0
     for rider in range(riders):
-        for row in range(1, live(places, diary, stream, (first + rider) % users, day, np.int64(1))):
+        for row in range(1, live(places, diary, stream, (first + rider) % users, day, variable(1))):
             fare, before, after = journeys[count], diary[row - 1], diary[row]
             fare[_T0], fare[_X0], fare[_Y0] = before[END], before[X], before[Y]
             fare[_T1], fare[_X1], fare[_Y1] = after[START], after[X], after[Y]
-            count += day * DAY + _HANDOVER < fare[_T0] < (day + 1) * DAY + _HANDOVER
+            in_town = before[PURPOSE] != OUT_OF_TOWN and after[PURPOSE] != OUT_OF_TOWN
+            count += in_town and day * DAY + _HANDOVER < fare[_T0] < (day + 1) * DAY + _HANDOVER
     return journeys[:count]
 
 
