@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.roles import ROLES
@@ -27,7 +27,7 @@ class Constant(Settings):
 class Input(Settings):
     path: Location = ""
     table: str | None = None  # a table of Spark's catalog, in place of `path`
-    columns: dict[str, str | list[str | Constant] | Constant] = {}
+    columns: dict[str, str | list[str | Constant] | Constant] = Field(default_factory=dict)
     header: list[str] | None = None
     crs: str | None = None
     layer: str | None = None  # or a workbook's sheet

@@ -61,7 +61,8 @@ _PLACE = "region regionid zone zoneid taz grid gridid station stationid stop sto
 _SYNONYMS = {
     "user": "userid uid imsi msisdn msid subscriber subscriberid deviceid imei phone cardid "
     "用户 用户id 用户编号 用户标识 用户号码 手机号 手机号码 卡号",
-    "vehicle": "vehicleid taxi taxiid cab cabid carid vehiclenum plate medallion driverid 车辆 车辆id 车辆编号 车牌 车牌号",
+    "vehicle": "vehicleid taxi taxiid cab cabid carid vehiclenum plate medallion driverid "
+    "车辆 车辆id 车辆编号 车牌 车牌号",
     "time": "timestamp datetime ts eventtime recordtime gpstime trackedat starttime stime times t "
     "时间 时间戳 日期时间 记录时间 定位时间 信令时间 开始时间",
     "start": "starttime startedat stime departuretime pickuptime pickupdatetime tpeppickupdatetime "

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
-from citytide.conf.roles import plain_name
+from citytide.conf.roles import RECORD_INPUTS, ROLES, plain_name
 from citytide.storage.reading import text, vector
 from citytide.storage.reading.columnar import open_orc, open_parquet
 from citytide.storage.reading.files import READ_ERRORS, File, Span, open_file, reading
@@ -24,7 +24,7 @@ _VECTORS = {b"\0\0\x27\x0a": vector.SHAPEFILE, b"SQLite format 3": "GeoPackage",
 Opened = tuple[File, list[Span]] | None  # None: the file is blank
 
 
-def open_any(entry: InputFile, given: Input, known: frozenset[str], records: bool) -> Opened:
+def open_any(entry: InputFile, given: Input, known: frozenset[str], name: str) -> Opened:
     path, member = entry.path, None
     with reading(path):
         with open_file(path) as source:
@@ -39,15 +39,15 @@ def open_any(entry: InputFile, given: Input, known: frozenset[str], records: boo
             elif magic.startswith(b"PK\x03\x04"):
                 packing, member = _zip_content(path, zipfile.ZipFile(source), given.layer)
         if packing == WORKBOOK:
-            return _open_sheet(entry, given, known)
-        head, whole = _head(path, packing, member, 1 << 20 if not records else _HEAD_BYTES)
+            return _open_sheet(entry, given, known, name)
+        head, whole = _head(path, packing, member, _HEAD_BYTES if name in RECORD_INPUTS else 1 << 20)
     kind = next((kind for start, kind in _VECTORS.items() if head.startswith(start)), None)
     if re.match(rb'[\xef\xbb\xbf\xff\xfe\s]*\{\s*"', head[:200].replace(b"\0", b"")):
         kind = vector.GEOJSON
     if kind := kind or ("KML" if (member or path).lower().endswith(".kml") else None):
         file = vector.VectorFile(path, kind, packing, member, given.encoding, given.layer)
         return vector.open_vector(file, has_crs=bool(given.crs))
-    return _open_text(entry, packing, member, head, whole, given, known, records)
+    return _open_text(entry, packing, member, head, whole, given, known, name)
 
 
 def _zip_content(path: str, archive: zipfile.ZipFile, wanted: str | None) -> tuple[str, str | None]:
@@ -71,17 +71,17 @@ def _head(path: str, packing: str | None, member: str | None, size: int) -> tupl
                 return head, False
 
 
-def _open_sheet(entry: InputFile, given: Input, known: frozenset[str]) -> Opened:
+def _open_sheet(entry: InputFile, given: Input, known: frozenset[str], name: str) -> Opened:
     """Of several sheets, take the one that has the most expected names."""
     with open_workbook(entry.path) as workbook:
-        tops = {name: workbook.get_sheet_by_name(name).to_python(nrows=60) for name in workbook.sheet_names}
-    scores = {name: len({plain_name(str(c)) for row in top for c in row} & known) for name, top in tops.items() if top}
-    sheets = [name for name, score in scores.items() if given.layer or score == max(scores.values())]
+        tops = {tab: workbook.get_sheet_by_name(tab).to_python(nrows=60) for tab in workbook.sheet_names}
+    scores = {tab: len({plain_name(str(c)) for row in top for c in row} & known) for tab, top in tops.items() if top}
+    sheets = [tab for tab, score in scores.items() if given.layer or score == max(scores.values())]
     sheet = vector.choose(entry.path, "sheet", sheets, given.layer)
     with open_stream(entry.path, WORKBOOK, sheet) as stream:
         data = stream.read()
     as_written = given.model_copy(update={"encoding": "utf-8", "separator": ","})
-    return _open_text(entry, WORKBOOK, sheet, data, True, as_written, known, records=False)
+    return _open_text(entry, WORKBOOK, sheet, data, True, as_written, known, name)
 
 
 def _open_text(
@@ -92,7 +92,7 @@ def _open_text(
     whole: bool,
     given: Input,
     known: frozenset[str],
-    records: bool,
+    name: str,
 ) -> Opened:
     if not whole and b"\0" not in head:
         head = head[: head.rfind(b"\n") + 1 or head.rfind(b"\r") + 1 or None]  # not within a character
@@ -106,7 +106,8 @@ def _open_text(
     layout = sniff(start, known, given.header, given.separator)
     if layout is None:
         return None
-    file = text.TextFile(entry.path, packing, member, encoding, layout, records)
+    records = name in RECORD_INPUTS
+    file = text.TextFile(entry.path, packing, member, encoding, layout, records, "geometry" in ROLES[name].required)
     lines = max(start.count("\n"), start.count("\r")) + (not start.endswith(("\n", "\r")))
     if whole:
         return file, [Span(0, None, max(lines - layout.skipped_lines, 0))]

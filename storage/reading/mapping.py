@@ -20,6 +20,7 @@ class Request:
     name: str
     given: Mapping
     region_id: str | None
+    shapes: str | None = None  # the column that the file itself calls its geometry
 
     @classmethod
     def of(cls, name: str, columns: dict, region_id: str | None) -> "Request":
@@ -35,8 +36,8 @@ class Request:
         return cls(name, given, region_id)
 
     def candidates(self, role: str) -> list[list[str]]:
-        shared = [[plain_name(self.region_id)]] if role == "region" and self.region_id else []
-        return shared + synonyms(self.name, role)
+        stated = {"region": self.region_id, "geometry": self.shapes}.get(role)
+        return ([[plain_name(stated)]] if stated else []) + synonyms(self.name, role)
 
     @property
     def known_names(self) -> frozenset[str]:
@@ -145,12 +146,11 @@ def _missing_roles(request: Request, columns: _Columns, missing: list[str]) -> s
         return f"{message} Name the regions' ids with `id: COLUMN`, or number them with `id: $row`."
     if columns.headless:
         return message
-    entries = {
-        role: [p if isinstance(p, str) else f"{{value: {p.value}}}" for p in request.given[role]]
-        for role in request.given
-    }
-    written = [
-        f"{role}: {parts[0] if len(parts) == 1 else '[' + ', '.join(parts) + ']'}" for role, parts in entries.items()
-    ]
+    written = [f"{role}: {_written(parts)}" for role, parts in request.given.items()]
     line = ", ".join(written + [f"{role}: COLUMN" for role in missing])
     return f"{message} Write `columns: {{{line}}}`; a constant, or $file for the file's name, may stand for a column."
+
+
+def _written(parts: tuple[Part, ...]) -> str:
+    texts = [part if isinstance(part, str) else f"{{value: {part.value}}}" for part in parts]
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"

@@ -36,7 +36,7 @@ def open_input(config: Config, name: str) -> Source:
     # Files that look alike share one parser, which a few of them settle.
     groups: dict[tuple, list[tuple[File, list[Span]]]] = {}
     for entry in _data_files(list_files(given.path)):
-        if opened := open_any(entry, given, known, name in RECORD_INPUTS):
+        if opened := open_any(entry, given, known, name):
             file = opened[0]
             kind = (file.names, tuple(path_columns(file.path)), file.crs, file.facts.get("separator"))
             groups.setdefault(kind, []).append(opened)
@@ -80,9 +80,7 @@ def _data_files(entries: list[InputFile]) -> list[InputFile]:
 
 
 def _map_file(request: Request, file: File) -> Mapping:
-    shapes = getattr(file, "geometry", None)
-    if shapes and "geometry" in ROLES[request.name].all and not request.given.keys() & {"geometry", "lon", "region"}:
-        request = replace(request, given=request.given | {"geometry": (shapes,)}) if shapes != "geometry" else request
+    request = replace(request, shapes=getattr(file, "geometry", None))
     return map_columns(request, file.path, file.names, [*path_columns(file.path), "$row"])
 
 

@@ -112,12 +112,12 @@ def check_times_of_day(parser: Parser, sample: pa.RecordBatch, where: str) -> No
     for role in TIMES & set(parser.mapping):
         if len(parser.mapping[role]) == 2 and "%" not in (parser.clock.format or ""):
             name = str(parser.mapping[role][1])
-            if re.fullmatch(r"(?i)\s*(hours?|hr|hh|h|hhmm|小时)\s*", name):
-                if matching(_texts(parser.raw(sample, role)[1]), r"^\d+$").all():
-                    raise CitytideError(
-                        f"{where}: numbers in '{name}' would be read as HHMMSS. "
-                        "Give the date and time as a pattern, such as `time_format: '%Y-%m-%d %H'`."
-                    )
+            digits = matching(_texts(parser.raw(sample, role)[1]), r"^\d+$").all()
+            if re.fullmatch(r"(?i)\s*(hours?|hr|hh|h|hhmm|小时)\s*", name) and digits:
+                raise CitytideError(
+                    f"{where}: numbers in '{name}' would be read as HHMMSS. "
+                    "Give the date and time as a pattern, such as `time_format: '%Y-%m-%d %H'`."
+                )
 
 
 def settle_decimal(parser: Parser, sample: pa.RecordBatch, separator: str | None, where: str) -> Parser:

@@ -61,7 +61,8 @@ def open_stream(path: str, packing: str | None, member: str | None = None) -> It
                     raise CitytideError(f"{path} is locked with a password. Unzip it first.")
                 yield archive.open(str(member))
         elif packing == "xz":
-            yield lzma.LZMAFile(source)
+            with lzma.LZMAFile(source) as stream:
+                yield stream
         else:
             yield pa.CompressedInputStream(source, packing) if packing else source
 

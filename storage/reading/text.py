@@ -37,6 +37,7 @@ class TextFile:
     encoding: str | None  # None: the head is ASCII
     layout: Layout
     records: bool  # a row to a line: a quote that stays open spoils its own line only
+    ragged: bool  # rows may stop early, as in a table of corners with a square among its hexagons
     crs: None = None
 
     @property
@@ -177,6 +178,11 @@ class TextFile:
             rules += [("(?m)^ +| +$", ""), (f"{separator} +", self.layout.separator.replace("\\", "\\\\"))]
         if self.records and b'"' in block:
             rules.append((_STRAY_QUOTE, "?"))
+        if self.ragged:
+            cell, width = rf'[^{separator}"\n]*', len(self.names)
+            for kept in range(7, min(width, 100)):  # an id and three corners, at least
+                row = rf"(?m)^({cell}(?:{separator}{cell}){{{kept - 1}}})$"
+                rules.append((row, r"\1" + self.layout.separator * (width - kept)))
         text = strings([block])
         for pattern, replacement in rules:
             text = pc.replace_substring_regex(text, pattern, replacement)
