@@ -28,8 +28,12 @@ Split = tuple[np.ndarray, np.ndarray]  # masks of the rows to fit on and to chec
 class LinearSvm(LinearSVC):
     """Keeps weights only, where a kernel machine would keep training rows."""
 
+    def fit(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> Self:
+        self.centre_ = x.mean(axis=0)  # liblinear penalises the intercept, which uncentred inputs need large
+        return super().fit(x - self.centre_, y, sample_weight)
+
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        margins = self.decision_function(x)
+        margins = self.decision_function(x - self.centre_)
         return softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)
 
 

@@ -25,9 +25,9 @@ class Dataset:
         self.layout = Layout(tuple(facts["channels"]), facts["slots"])
         self._weeks = Weeks(self.layout, len(ids))
         people = facts["support"] == "people"
-        support = np.zeros(len(ids))
+        support, seen = np.zeros(len(ids)), []
         for batch in self._batches():
-            self._weeks.observe(batch["region"], batch["x"], batch["covered"])
+            seen.append((batch["region"], self._weeks.observe(batch["region"], batch["x"], batch["covered"])))
             # The same people come back each week, so their numbers don't add up as events do.
             (np.maximum if people else np.add).at(support, batch["region"], batch["support"])
         if not self._weeks.best_coverage:
@@ -35,16 +35,14 @@ class Dataset:
                 "No region has activity on an ordinary day. Check that the regions cover the records, "
                 "or set `holidays: false` if the data holds only holidays."
             )
-        self.enough = support >= (scoring.min_people if people else scoring.min_events)
+        region, coverage = map(np.concatenate, zip(*seen, strict=True))
+        self._usable_weeks = np.bincount(region[self._weeks.usable(coverage)], minlength=len(ids))
+        self.enough = (support >= (scoring.min_people if people else scoring.min_events)) & (self._usable_weeks > 0)
         self.rule = (
             f"fewer than {scoring.min_people:g} people in its busiest week"
             if people
             else f"fewer than {scoring.min_events:g} arrivals and departures in all"
         )
-        self._usable_weeks = np.zeros(len(ids), int)
-        for region, _, _ in self.inputs(self.enough):
-            np.add.at(self._usable_weeks, region, 1)
-        self.enough = self._usable_weeks > 0
 
     def inputs(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The region, week and model input of each usable week of the `wanted` regions, in batches."""

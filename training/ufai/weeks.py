@@ -42,24 +42,29 @@ class Weeks:
         self._sums = np.zeros((regions, *layout.shape), np.float32)
         self._seen = np.zeros((regions, 2, 7, layout.slots), np.float32)
 
-    def observe(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> None:
+    def observe(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> np.ndarray:
+        """Returns each row's coverage, for `usable`."""
         valid = self.layout.valid(covered)
         _add_rows(self._sums, region, x.reshape(-1, *self.layout.shape) * self.layout.by_channel(valid))
         _add_rows(self._seen, region, valid)
-        self.best_coverage = max(self.best_coverage, valid[:, 0].mean(axis=(1, 2)).max(initial=0))
+        coverage = self._coverage(x, valid)
+        self.best_coverage = max(self.best_coverage, coverage.max(initial=0))
+        return coverage
+
+    def usable(self, coverage: np.ndarray) -> np.ndarray:
+        """A usable week is at least half as well covered as the best."""
+        return (coverage > 0) & (coverage >= self.best_coverage / 2)
 
     def inputs(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the usable rows, and their inputs.
 
-        A usable week is at least half as well covered as the best, and somebody came. Its input is the root of
-        its counts over their mean: a shape without a size, in which counting noise is even.
+        An input is the root of the counts over their mean: a shape without a size, in which counting noise is even.
         """
         valid = self.layout.valid(covered)
-        rows = np.flatnonzero(valid[:, 0].mean(axis=(1, 2)) >= self.best_coverage / 2)
+        rows = np.flatnonzero(self.usable(self._coverage(x, valid)))
         counts = self.filled(region[rows], x[rows], valid[rows])
         level = counts[:, ~self.layout.histograms].mean(axis=(1, 2, 3), keepdims=True)
-        busy = level.ravel() > 0
-        return rows[busy], np.sqrt(counts[busy] / level[busy])
+        return rows, np.sqrt(counts / level)
 
     def filled(self, region: np.ndarray, x: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Counts in which what the data doesn't cover is the region's usual value, so that no gap passes for quiet."""
@@ -68,6 +73,11 @@ class Weeks:
         usual = _usual_week(self._sums[region[gaps]], self.layout.by_channel(self._seen[region[gaps]]))
         counts[gaps] = np.where(self.layout.by_channel(valid[gaps]), counts[gaps], usual)
         return counts
+
+    def _coverage(self, x: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """The share of each row's slots that is covered, or 0 if nobody came in them."""
+        somebody = (x.reshape(-1, *self.layout.shape) > 0)[:, ~self.layout.histograms].any(axis=1) & valid[:, 0]
+        return valid[:, 0].mean(axis=(1, 2)) * somebody.any(axis=(1, 2))
 
 
 def _usual_week(sums: np.ndarray, seen: np.ndarray) -> np.ndarray:
