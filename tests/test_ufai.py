@@ -9,7 +9,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.methods import Scoring, Ufai
 from citytide.storage.store import Store
 from citytide.training.ufai import train as training
-from citytide.training.ufai.baselines import BASELINES, BlurredNeighbours, pooled
+from citytide.training.ufai.baselines import BASELINES, BlurredNeighbours, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
 from citytide.training.ufai.weeks import Layout, Votes, Weeks
 
@@ -86,6 +86,16 @@ def test_most_weeks_win_and_probability_only_breaks_ties():
 def test_baselines_see_the_mean_working_day_and_weekend_day():
     features = pooled(np.sqrt(by_day([1, 1, 1, 1, 16, 0, 18])))
     np.testing.assert_allclose(features[0], ([2] * 24 + [3] * 24) * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_learns_two_classes_and_gives_nothing_to_one_it_never_saw(name):
+    y = np.tile([0, 2, 2], 20)
+    x = np.where(y[:, None, None, None] == 0, by_day([4] * 5 + [1] * 2), by_day([1] * 5 + [4] * 2))
+    fitting = np.arange(60) < 45
+    [(model, _)] = fit_folds(BASELINES[name], pooled(x), y, [(fitting, ~fitting)], 3, 0)
+    assert model(x).argmax(axis=1).tolist() == y.tolist()
+    assert not model(x)[:, 1].any()
 
 
 def test_knn_does_not_give_its_training_rows_back():

@@ -18,7 +18,7 @@ def main() -> int:
     try:
         run_method(Config.model_validate_json(sys.stdin.buffer.read()), method, fingerprint)
     except CitytideError as error:
-        print(error)
+        sys.stdout.buffer.write(f"{error}\n".encode())
         return 2
     return 0
 

@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
@@ -25,16 +26,21 @@ from citytide.training.ufai.weeks import WEEKEND, WORKING_DAYS
 Split = tuple[np.ndarray, np.ndarray]  # masks of the rows to fit on and to check on
 
 
-class LinearSvm(LinearSVC):
-    """Keeps weights only, where a kernel machine would keep training rows."""
+class LinearSvm:
+    """One against one, as libsvm does it, but it keeps weights where libsvm would keep training rows."""
+
+    def __init__(self, **params: Any) -> None:
+        self.pairs = OneVsOneClassifier(LinearSVC(class_weight="balanced", **params))
 
     def fit(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> Self:
-        self.centre_ = x.mean(axis=0)  # liblinear penalises the intercept, which uncentred inputs need large
-        return super().fit(x - self.centre_, y, sample_weight)
+        """Each pair of classes is balanced on its own, in place of `sample_weight`."""
+        self.centre = x.mean(axis=0)  # liblinear penalises the intercept, which uncentred inputs need large
+        self.classes_ = self.pairs.fit(x - self.centre, y).classes_
+        return self
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        margins = self.decision_function(x - self.centre_)
-        return softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)
+        votes = self.pairs.decision_function(x - self.centre)
+        return softmax(np.column_stack([1 - votes, votes]) if votes.ndim == 1 else votes, axis=1)
 
 
 class BlurredNeighbours:
