@@ -37,11 +37,9 @@ _DAY_FIRST = rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.](?P<year>\d{{4}}|\d\d){_
 _MONTH_FIRST = rf"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d{{4}}|\d\d){_THEN_CLOCK}"
 _DOTTED = rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_THEN_CLOCK}"  # nobody puts the month first here
 _ORDERS = {"day_first": _DAY_FIRST, "month_first": _MONTH_FIRST}
+_TWO_DIGITS = {"%m": "month", "%d": "day", "%H": "hour", "%I": "hour", "%M": "minute", "%S": "second"}
 _DIRECTIVES = {
-    **{
-        f"%{code}": rf"(?P<{name}>\d\d?)"
-        for code, name in zip("mdHIMS", ["month", "day", "hour", "hour", "minute", "second"])
-    },
+    **{code: rf"(?P<{name}>\d\d?)" for code, name in _TWO_DIGITS.items()},
     **dict.fromkeys(("%b", "%B"), _MONTH_NAME),
     **dict.fromkeys(("%a", "%A"), "[a-z]+"),
     **dict.fromkeys(("%z", "%Z"), _ZONE),

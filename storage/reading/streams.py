@@ -24,7 +24,8 @@ CODECS = {
     b"\xfd7zXZ": "xz",
 }
 WORKBOOK = "workbook"
-_ENCODINGS = ["utf_8", "gb18030", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NARROW = ["utf_8", "gb18030", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -33,9 +34,10 @@ def encoding_of(data: bytes) -> str | None:
         return None
     from charset_normalizer import from_bytes
 
-    if b"\0" not in data:  # digits would drown the few words that tell encodings apart
+    wide = b"\0" in data
+    if not wide:  # digits would drown the few words that tell encodings apart
         data = b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z]*[\x80-\xff][^\t\n\r,;]*", data)))
-    best = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    best = from_bytes(data, cp_isolation=_WIDE if wide else _NARROW, threshold=1.0, preemptive_behaviour=False).best()
     return best.encoding.replace("_", "-") if best else "utf-8"
 
 
