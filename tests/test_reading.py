@@ -1,6 +1,7 @@
 """Records: every way of saving them gives the same rows, and every fault is named."""
 
 import bz2
+import contextlib
 import gzip
 import lzma
 import pickle
@@ -172,6 +173,18 @@ def test_pieces_and_blocks_cover_each_line_once(save, monkeypatch, seed):
     assert streamed(source) == (rows, 1)
     (fault,) = filter(None, map(source.first_fault, source.pieces))
     assert f"line {bad + 1}: 4 columns" in fault
+
+
+def test_damage_never_raises_anything_else(save):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        data = np.frombuffer((CLEAN + BODY * 3).encode(), np.uint8).copy()
+        data[rng.integers(len(HEADER) + 1, len(data), 5)] = rng.choice(list(b'",\n\r \xff\xe4;#.-'), 5)
+        with contextlib.suppress(CitytideError):
+            source = opened(save(data.tobytes()))
+            rows, malformed = streamed(source)
+            spoilt = malformed or any(None in row.values() for row in rows)
+            assert bool(source.first_fault(source.pieces[0])) == bool(spoilt)
 
 
 def test_row_groups_are_shared_out(tmp_path, monkeypatch):

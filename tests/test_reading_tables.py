@@ -125,12 +125,22 @@ def test_a_workbook_with_notes_and_a_title(tmp_path):
         *((encoding, ["居住", "商业服务业", "工业"]) for encoding in ("utf-8", "gbk", "utf-16")),
         *(("gbk", [word]) for word in ("居住", "商业", "餐饮服务", "绿地", "公园", "办公")),
         *((encoding, ["Café", "Bäckerei", "École"]) for encoding in ("utf-8", "cp1252")),
+        ("utf-8", ["Nuë Lünö-Riçbésâ"]),
         *(("cp1252", [word]) for word in ("Café", "Bäckerei", "Straße")),
     ],
 )
 def test_a_few_words_are_enough_to_tell_the_encoding(read, encoding, words):
     content = "region,label\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words))
     assert read("labels", content.encode(encoding))["label"] == words
+
+
+def test_a_merged_cell_labels_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["region", "label"], [1, "work"], [2], [3]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(path := tmp_path / "a.xlsx")
+    assert opened("labels", path).table()["label"].to_pylist() == ["work", "work", None]
 
 
 def test_labels_by_the_regions_own_id(read):
@@ -151,6 +161,10 @@ def test_labels_by_the_regions_own_id(read):
 def test_thousands_and_fractions(read, counts, decimal, expected):
     content = "region;category;count\n" + "".join(f"1;a;{count}\n" for count in counts)
     assert read("attributes", content, decimal=decimal)["count"] == expected
+
+
+def test_a_zoning_code_is_not_taken_for_a_region(read):
+    assert read("labels", "zone,label,x,y\nR2,homes,114,22\n") == {"label": ["homes"], "lon": [114], "lat": [22]}
 
 
 def test_weekdays_and_hours_in_words(read):

@@ -66,6 +66,11 @@ def map_columns(request: Request, where: str, names: Sequence[str], extra: Seque
             mapping.pop(role, None)
     elif "geometry" in roles.required:
         mapping = _corners(names, "region" in roles.all) | mapping
+    # Beside a position, a column called zone or region is more likely a zoning code or a province than an id.
+    guessed = "region" in mapping.keys() - {*roles.required, *request.given}
+    placed = "geometry" in mapping or set(POINT) <= set(mapping)
+    if guessed and placed and plain_name(str(mapping["region"][0])) != plain_name(request.region_id or ""):
+        del mapping["region"]
     for group in (*POINTS, *roles.one_of):
         if not set(group) <= set(mapping) and set(roles.needed(roles_of(request.name, mapping))).isdisjoint(group):
             mapping = {role: parts for role, parts in mapping.items() if role not in group}

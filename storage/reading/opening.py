@@ -31,7 +31,7 @@ def open_input(config: Config, name: str) -> Source:
     given = config.input(name)
     if given is None or not given.path:
         raise CitytideError(f"The configuration gives no `path` for {name}.")
-    request = Request.of(name, given.columns, config.regions.id)
+    request = Request.of(name, dict(given.columns), config.regions.id)
     known = request.known_names | {plain_name(column) for column in given.header or ()}
     # Files that look alike share one parser, which a few of them settle.
     groups: dict[tuple, list[tuple[File, list[Span]]]] = {}
@@ -65,7 +65,7 @@ def open_batches(config: Config, name: str, sample: pa.RecordBatch, columns: dic
     given = config.input(name) or Input(table="the DataFrame")
     where = given.table or f"the {name} rows"
     chosen = given.columns if columns is None else Input(table=where, columns=columns).columns
-    mapping = map_columns(Request.of(name, chosen, config.regions.id), where, sample.schema.names)
+    mapping = map_columns(Request.of(name, dict(chosen), config.regions.id), where, sample.schema.names)
     parser = _parser(config, given, name, roles_of(name, mapping), mapping, None, where)
     return _settle(parser, sample, (), None, config.timezone, where)
 

@@ -24,7 +24,7 @@ CODECS = {
     b"\xfd7zXZ": "xz",
 }
 WORKBOOK = "workbook"
-_NARROW = ["utf_8", "gb18030", "cp1252"]
+_NARROW = ["gb18030", "cp1252"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
@@ -32,9 +32,13 @@ def encoding_of(data: bytes) -> str | None:
     """None for plain ASCII, which says nothing about the rest of a file."""
     if data.isascii() and b"\0" not in data:
         return None
+    wide = b"\0" in data
+    # A guess from a few accents can go wrong, and other encodings hardly ever pass for UTF-8.
+    text = data.decode(errors="replace")
+    if not wide and text.count("\ufffd") * 20 < len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
     from charset_normalizer import from_bytes
 
-    wide = b"\0" in data
     if not wide:  # digits would drown the few words that tell encodings apart
         data = b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z]*[\x80-\xff][^\t\n\r,;]*", data)))
     best = from_bytes(data, cp_isolation=_WIDE if wide else _NARROW, threshold=1.0, preemptive_behaviour=False).best()
@@ -75,7 +79,9 @@ def open_workbook(path: str) -> Iterator[Any]:
 
     try:
         with open_file(path) as source:
-            yield CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+            data = source.read()
+        open_document = b"opendocument" in data[:100]  # whose merged cells cannot be listed
+        yield CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=not open_document)
     except CalamineError as error:
         raise CitytideError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
 
@@ -83,7 +89,11 @@ def open_workbook(path: str) -> Iterator[Any]:
 def _sheet_as_csv(path: str, sheet: str) -> bytes:
     """A line for each row, so that a sheet is read by the rules of text and its rows keep their numbers."""
     with open_workbook(path) as workbook:
-        rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = workbook.get_sheet_by_name(sheet)
+        rows = cells.to_python(skip_empty_area=False)
+        for (top, left), (bottom, _) in cells.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:  # a cell merged down several rows speaks for them all
+                row[left : left + 1] = rows[top][left : left + 1]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
     return text.getvalue().encode()

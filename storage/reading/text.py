@@ -28,6 +28,8 @@ MAX_LINE_BYTES = 64 << 20  # other inputs may hold a detailed outline as WKT
 _NULLS = ["", "NULL", "null", "\\N", "NaN", "nan", "N/A", "#N/A"]
 _STRAY_QUOTE = r'(?m)^[^"\n]*("[^"\n]*"[^"\n]*)*"[^"\n]*$'
 
+Bytes = bytes | bytearray
+
 
 @dataclass(frozen=True)
 class TextFile:
@@ -56,10 +58,9 @@ class TextFile:
         setbacks = 0  # blocks in a row that were not clean
         for offset, block in self._blocks(span, BRIEF_BYTES if brief else BLOCK_BYTES):
             line_at = partial(self._line_at, offset)
-            rows = None
-            if self.records and not self.layout.padded and setbacks < 3:
-                rows = self._parse_clean(block, columns, hints)
-                setbacks = 0 if rows is not None else setbacks + 1
+            hopeful = self.records and not self.layout.padded and (setbacks < 3 or setbacks % 8 == 0)
+            rows = self._parse_clean(block, columns, hints) if hopeful else None
+            setbacks = 0 if rows is not None else setbacks + 1
             if rows is None:
                 yield self._parse_carefully(block, columns, line_at)
             else:
@@ -69,23 +70,25 @@ class TextFile:
     def _open(self) -> Iterator[Any]:
         with reading(self.path), open_stream(self.path, self.packing, self.member) as stream:
             if is_wide(self.encoding):
-                stream = codecs.EncodedFile(stream, "utf-8", self.encoding)
+                stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
             yield stream
 
-    def _blocks(self, span: Span, size: int) -> Iterator[tuple[int, bytes]]:
+    def _blocks(self, span: Span, size: int) -> Iterator[tuple[int, bytearray]]:
         """The lines that start within the span, in blocks, each with its offset."""
         limit = MAX_RECORD_BYTES if self.records else MAX_LINE_BYTES
         with self._open() as stream:
-            offset, rest, first = max(span.start - 1, 0), b"", True
+            offset, rest, first = max(span.start - 1, 0), bytearray(), True
             if offset:
                 stream.seek(offset)
             while span.stop is None or offset < span.stop:
                 wanted = size if span.stop is None else min(size, max(span.stop - offset - len(rest), BRIEF_BYTES))
+                data = bytearray(len(rest) + max(wanted, len(rest)))  # filled and trimmed in place, never copied
+                data[: len(rest)] = rest
                 try:
-                    fresh = stream.read(max(wanted, len(rest)))
+                    fresh = stream.readinto(memoryview(data)[len(rest) :])
                 except READ_ERRORS as error:
                     raise unreadable(f"{self.path}, after line {self._line_at(1 << 62) - 1}", error) from None
-                data = rest + fresh
+                del data[len(rest) + fresh :]
                 self._check_lengths(data, offset, limit)
                 end = self._last_break(data) if fresh else len(data)
                 if span.stop is not None:
@@ -93,24 +96,26 @@ class TextFile:
                 start = 0
                 if first and end:
                     start, first = data.find(b"\n") + 1 or end if span.start else self._after_header(data), False
-                if start < end:
-                    yield offset + start, data[start:end]
+                end = max(start, end)
+                rest = data[end:]
+                del data[end:], data[:start]
+                if data:
+                    yield offset + start, data
                 if not fresh:
                     return
-                end = max(start, end)
-                offset, rest = offset + end, data[end:]
+                offset += end
 
-    def _after_header(self, data: bytes) -> int:
+    def _after_header(self, data: bytearray) -> int:
         breaks = list(islice(re.finditer(rb"\r\n|\r|\n|\Z", data), self.layout.skipped_lines))
         return breaks[-1].end() if breaks else 3 * data.startswith(codecs.BOM_UTF8)
 
-    def _last_break(self, data: bytes) -> int:
+    def _last_break(self, data: bytearray) -> int:
         end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
         if not self.records and data.count(b'"', 0, end) % 2:  # perhaps within a value: wait for more
             return 0 if len(data) < MAX_LINE_BYTES else end
         return end
 
-    def _check_lengths(self, data: bytes, offset: int, limit: int) -> None:
+    def _check_lengths(self, data: bytearray, offset: int, limit: int) -> None:
         start = 0
         while len(data) - start > limit:
             window = (start, start + limit + 1)
@@ -133,7 +138,7 @@ class TextFile:
         return 1 + (feeds or returns)
 
     def _parse(
-        self, block: bytes, columns: list[str], hints: dict[str, pa.DataType], on_malformed: Any = None
+        self, block: Bytes, columns: list[str], hints: dict[str, pa.DataType], on_malformed: Any = None
     ) -> pa.RecordBatch:
         columns = columns or [self.names[0]]
         table = arrow_csv.read_csv(
@@ -150,7 +155,7 @@ class TextFile:
         arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         return pa.RecordBatch.from_arrays(arrays, names=columns)
 
-    def _parse_clean(self, block: bytes, columns: list[str], hints: dict[str, pa.DataType]) -> pa.RecordBatch | None:
+    def _parse_clean(self, block: Bytes, columns: list[str], hints: dict[str, pa.DataType]) -> pa.RecordBatch | None:
         if len(block) < BRIEF_BYTES and self.layout.header and self.layout.header.encode() in block:
             return None
         if self.encoding not in (None, "utf-8") and not block.isascii():
@@ -163,17 +168,19 @@ class TextFile:
             return None
         return None if b'"' in block and len(rows) != block.count(b"\n") else rows
 
-    def _as_utf8(self, block: bytes) -> bytes:
+    def _as_utf8(self, block: Bytes) -> Bytes:
         if block.isascii() or is_wide(self.encoding):
             return block
-        return block.decode(self.encoding or encoding_of(block) or "utf-8", "replace").encode()
+        return block.decode(self.encoding or encoding_of(bytes(block)) or "utf-8", "replace").encode()
 
-    def _tidy(self, block: bytes) -> bytes:
+    def _tidy(self, block: Bytes) -> bytes:
         """Blank the lines that hold no row, and keep every line in its place."""
         separator = rf"\x{ord(self.layout.separator):02x}"
         header = rf"|\x{{feff}}?{re.escape(self.layout.header)}" if self.layout.header else ""
-        block = self._as_utf8(block).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        rules = [(rf'(?m)^(?:(?:[ \t\x1a{separator}]|"")+|#[^{separator}\n]*{header})$', "")]
+        block = self._as_utf8(block)
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        rules = [(rf'(?m)^(?:(?:[ \t\x1a{separator}]|"")+|(?:#|```)[^{separator}\n]*{header})$', "")]
         if self.layout.padded:
             rules += [("(?m)^ +| +$", ""), (f"{separator} +", self.layout.separator.replace("\\", "\\\\"))]
         if self.records and b'"' in block:
@@ -183,12 +190,12 @@ class TextFile:
             for kept in range(7, min(width, 100)):  # an id and three corners, at least
                 row = rf"(?m)^({cell}(?:{separator}{cell}){{{kept - 1}}})$"
                 rules.append((row, r"\1" + self.layout.separator * (width - kept)))
-        text = strings([block])
+        text = strings([bytes(block)])
         for pattern, replacement in rules:
             text = pc.replace_substring_regex(text, pattern, replacement)
         return text[0].as_buffer().to_pybytes()
 
-    def _parse_carefully(self, block: bytes, columns: list[str], line_at: Callable[[], int]) -> Chunk:
+    def _parse_carefully(self, block: Bytes, columns: list[str], line_at: Callable[[], int]) -> Chunk:
         tidy = self._tidy(block)
         malformed = 0
 
@@ -223,13 +230,15 @@ class TextFile:
                 yield line, cells
             line = reader.line_num
 
-    def _place_of(self, block: bytes, line_at: Callable[[], int], index: int) -> str:
+    def _place_of(self, block: Bytes, line_at: Callable[[], int], index: int) -> str:
         lines = (line for line, cells in self._rows(self._tidy(block)) if len(cells) == len(self.names))
         return f"{'row' if self.packing == WORKBOOK else 'line'} {line_at() + next(islice(lines, index, None), 0)}"
 
-    def _first_malformed(self, block: bytes, line_at: Callable[[], int]) -> tuple[int, str]:
+    def _first_malformed(self, block: Bytes, line_at: Callable[[], int]) -> tuple[int, str]:
         for index, (line, cells) in enumerate(self._rows(self._tidy(block))):
             if len(cells) != len(self.names):
-                found = "a quote that never closes" if cells == ["?"] else f"{len(cells)} columns"
+                found = (
+                    "a quote that never closes" if cells == ["?"] else f"{len(cells)} column{'s' * (len(cells) > 1)}"
+                )
                 return index, f"line {line_at() + line}: {found}, where rows have {len(self.names)} columns"
         return 0, f"after line {line_at()}: a line cannot be split into {len(self.names)} columns"
