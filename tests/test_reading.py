@@ -265,6 +265,10 @@ def test_batches_from_spark_are_parsed_alike():
     batch = pa.record_batch({"who": ["007"], "TS": ["20190304073001"], "lng": [116.5], "lat": ["39,25"], "other": [1]})
     parse = open_batches(load_config({"timezone": "Asia/Shanghai"}), "signalling", batch, {"user": "who"})
     assert pickle.loads(pickle.dumps(parse))(batch).to_pylist() == [ROWS[1]]
+    assert (
+        open_batches(load_config({"timezone": "UTC"}), "signalling", batch[:0], {"user": "who"})(batch[:0]).num_rows
+        == 0
+    )
     config = load_config({"timezone": "UTC", "inputs": {"signalling": {"table": "db.t", "columns": {"user": "who"}}}})
     assert open_batches(load_config(config), "signalling", batch)(batch)["time"].to_pylist() == [T + 1 + 8 * 3600]
 

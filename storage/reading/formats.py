@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -74,7 +75,8 @@ def _head(path: str, packing: str | None, member: str | None, size: int) -> tupl
 def _open_sheet(entry: InputFile, given: Input, known: frozenset[str], name: str) -> Opened:
     """Of several sheets, take the one that has the most expected names."""
     with open_workbook(entry.path) as workbook:
-        tops = {tab: workbook.get_sheet_by_name(tab).to_python(nrows=60) for tab in workbook.sheet_names}
+        sheet_of = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+        tops = {tab: sheet_of(tab).to_python(nrows=60) for tab in workbook.sheet_names}
     scores = {tab: len({plain_name(str(c)) for row in top for c in row} & known) for tab, top in tops.items() if top}
     sheets = [tab for tab, score in scores.items() if given.layer or score == max(scores.values())]
     sheet = vector.choose(entry.path, "sheet", sheets, given.layer)

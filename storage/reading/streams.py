@@ -80,8 +80,7 @@ def open_workbook(path: str) -> Iterator[Any]:
     try:
         with open_file(path) as source:
             data = source.read()
-        open_document = b"opendocument" in data[:100]  # whose merged cells cannot be listed
-        yield CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=not open_document)
+        yield CalamineWorkbook.from_filelike(io.BytesIO(data))
     except CalamineError as error:
         raise CitytideError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
 
@@ -89,7 +88,7 @@ def open_workbook(path: str) -> Iterator[Any]:
 def _sheet_as_csv(path: str, sheet: str) -> bytes:
     """A line for each row, so that a sheet is read by the rules of text and its rows keep their numbers."""
     with open_workbook(path) as workbook:
-        cells = workbook.get_sheet_by_name(sheet)
+        cells = workbook.get_sheet_by_name(sheet, load_merged_cells=not path.lower().endswith(".ods"))
         rows = cells.to_python(skip_empty_area=False)
         for (top, left), (bottom, _) in cells.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:  # a cell merged down several rows speaks for them all

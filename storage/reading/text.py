@@ -73,9 +73,10 @@ class TextFile:
                 stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
             yield stream
 
-    def _blocks(self, span: Span, size: int) -> Iterator[tuple[int, bytearray]]:
+    def _blocks(self, span: Span, most: int) -> Iterator[tuple[int, bytearray]]:
         """The lines that start within the span, in blocks, each with its offset."""
         limit = MAX_RECORD_BYTES if self.records else MAX_LINE_BYTES
+        size = min(most, BRIEF_BYTES) if self.records else most  # and grows, so that small files take small buffers
         with self._open() as stream:
             offset, rest, first = max(span.start - 1, 0), bytearray(), True
             if offset:
@@ -103,7 +104,7 @@ class TextFile:
                     yield offset + start, data
                 if not fresh:
                     return
-                offset += end
+                offset, size = offset + end, min(size * 4, most) if fresh >= size else size
 
     def _after_header(self, data: bytearray) -> int:
         breaks = list(islice(re.finditer(rb"\r\n|\r|\n|\Z", data), self.layout.skipped_lines))
