@@ -1,7 +1,7 @@
 """Where each input lies and how its columns map to roles."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -28,7 +28,7 @@ class Constant(Settings):
 class Input(Settings):
     path: Location = ""
     table: str | None = None  # a table of Spark's catalog, in place of `path`
-    columns: Mapping[str, str | list[str | Constant] | Constant] = Field(default_factory=dict)
+    columns: Mapping[str, str | Sequence[str | Constant] | Constant] = Field(default_factory=dict)
     header: list[str] | None = None
     crs: str | None = None
     layer: str | None = None  # or a workbook's sheet

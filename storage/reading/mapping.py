@@ -26,7 +26,7 @@ class Request:
     def of(cls, name: str, columns: dict, region_id: str | None) -> "Request":
         given = {}
         for role, entry in columns.items():
-            parts = entry if isinstance(entry, list) else [entry]
+            parts = entry if isinstance(entry, list | tuple) else [entry]
             given[role] = tuple(Fixed(part.value) if isinstance(part, Constant) else part for part in parts)
             most = 2 if role in TIMES else 1 if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday"} else 99
             if role not in ROLES[name].all:
