@@ -11,7 +11,7 @@ MAX_FOLDS = 20
 
 class Scoring(Settings):
     folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] = 5  # where the labels bring none
-    min_people: NonNegativeFloat = 3  # in a region's busiest week; below it the region is unknown
+    min_people: NonNegativeFloat = 10  # in a region's busiest week; below it the region is unknown
     min_events: NonNegativeFloat = 20  # trip ends over the whole period, where the input has no people
 
 
