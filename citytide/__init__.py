@@ -1,0 +1,29 @@
+"""Maps of what each place in a city is used for, from its mobility records.
+
+Every Spark worker imports this file, so its names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from citytide.conf.errors import CitytideError
+    from citytide.conf.load import load_config
+    from citytide.outputs import pseudonyms, read
+    from citytide.runner import run
+
+__all__ = ["CitytideError", "load_config", "pseudonyms", "read", "run"]
+
+_HOMES = {
+    "CitytideError": "conf.errors",
+    "load_config": "conf.load",
+    "pseudonyms": "outputs",
+    "read": "outputs",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'citytide' has no attribute '{name}'")
+    return getattr(import_module(f"citytide.{_HOMES[name]}"), name)

@@ -21,6 +21,8 @@ class Regions(Settings):
     id: str | None = None
     crs: str | None = None
     header: list[str] | None = None
+    layer: str | None = None
+    encoding: str | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -57,6 +59,7 @@ class Crowds(Settings):
 
 class Quality(Settings):
     max_unreadable_share: Annotated[float, Field(ge=0, le=1)] = 0.05
+    check_rhythm: bool = True
 
 
 class Privacy(Settings):
@@ -118,9 +121,16 @@ class Config(Settings):
             regions = self.regions
             if regions.path is None:
                 return None
-            columns: dict[str, str | list[str]] = {"region": regions.id} if regions.id else {}
-            return Input(path=regions.path, columns=columns, crs=regions.crs, header=regions.header)
+            reading = regions.model_dump(include={"path", "crs", "header", "layer", "encoding"})
+            return Input(**reading, columns={"region": regions.id} if regions.id else {})
         return getattr(self if name in ("boundary", "exclude") else self.inputs, name)
+
+    @property
+    def tables_reading_inputs(self) -> list[str]:
+        """The tables that this city's large inputs enter by."""
+        inputs = self.inputs
+        entries = {"stays": inputs.signalling, "trips": inputs.taxis or inputs.trips, "flows": inputs.flows}
+        return [table for table, given in entries.items() if given]
 
     @property
     def trip_sources(self) -> list[TripSource]:

@@ -4,6 +4,7 @@ A table's files are written into a hidden version folder and never change. Once 
 table's plain name, a relative link, switches to that folder in one rename: readers see the old table or the new.
 """
 
+import fcntl
 import json
 import shutil
 import uuid
@@ -78,6 +79,10 @@ class Draft:
             )
         return {name: rows.num_rows}
 
+    def write_empty(self) -> dict[str, int]:
+        """A table with no rows still needs one file, for its columns."""
+        return self.write(SCHEMAS[self.table].empty_table(), "empty")
+
     def write_geo(self, frame: "GeoDataFrame") -> dict[str, int]:
         with replacing(self.folder / "part-0.parquet") as path:
             frame.to_parquet(path, index=False)
@@ -124,6 +129,17 @@ class Store:
         folder = self.root / "private"
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One run at a time. The system frees the lock when its holder dies, however it dies."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with (self.root / ".lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise CitytideError(f"Another run is writing to {self.root}. Wait for it to end.") from None
+            yield
 
     @contextmanager
     def drafting(self, table: str) -> Iterator[Draft]:

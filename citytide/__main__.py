@@ -1,0 +1,3 @@
+from citytide.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,98 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from citytide.conf.errors import CitytideError
+
+_DEMO = {"users": 20_000, "days": 14, "seed": 0}
+
+
+def main(argv: Sequence[str] | None = None, tables_only: bool = False) -> int:
+    parser = _parser()
+    arguments, extra = parser.parse_known_args(argv)
+    if extra and (arguments.command is not _run or any(word.startswith("-") for word in extra)):
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    arguments.targets = [*getattr(arguments, "targets", ()), *extra]  # targets may follow --set
+    arguments.tables_only = tables_only
+    try:
+        return arguments.command(arguments) or 0
+    except (CitytideError, OSError) as error:
+        print(f"citytide: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("citytide: stopped. Finished tables are kept; run again to go on.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "citytide", description="Maps of what each place is used for, from mobility records."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(command: object, name: str, summary: str, city: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(command=command)
+        if city:
+            sub.add_argument("config", metavar="CITY.yaml")
+            sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting")
+        return sub
+
+    run = add(_run, "run", "build what the targets need, and skip what is current")
+    run.add_argument("targets", nargs="*", metavar="TARGET", help="a table, a method or report; default: all possible")
+    add(_check, "check", "show how each input is understood, and what would run")
+    add(_compare, "compare", "show the MLflow runs side by side")
+    simulate = add(_simulate, "simulate", "write a city with known truth, and its CITY.yaml", city=False)
+    simulate.add_argument("folder", metavar="DIR", type=Path)
+    for name, default in _DEMO.items():
+        simulate.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
+    simulate.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="another simulator option")
+    demo = add(_demo, "demo", "simulate a city and map it", city=False)
+    demo.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("citytide-demo"))
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from citytide.runner import run
+
+    run(arguments.config, *arguments.targets, overrides=arguments.set, tables_only=arguments.tables_only)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from citytide.check import check
+    from citytide.conf.load import load_config
+
+    text, sound = check(load_config(arguments.config, arguments.set))
+    print(text)
+    return 0 if sound else 1
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from citytide.conf.load import load_config
+    from citytide.training.compare import compare
+
+    print(compare(load_config(arguments.config, arguments.set)))
+
+
+def _simulate(arguments: argparse.Namespace) -> None:
+    from citytide.jobs.session import spark_session
+    from citytide.jobs.simulation import simulate
+
+    options = {name: getattr(arguments, name) for name in _DEMO} | dict(
+        pair.partition("=")[::2] for pair in arguments.set
+    )
+    print(simulate(spark_session(), arguments.folder, **options))
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    from citytide.jobs.session import spark_session
+    from citytide.jobs.simulation import simulate
+    from citytide.runner import run
+
+    print("Simulating {users:,} phone users for {days} days".format(**_DEMO), file=sys.stderr)
+    config = simulate(spark_session(sedona=True), arguments.folder, **_DEMO)
+    output = run(config)
+    print(f"Open {output / 'report.html'}\nCompare the models with: citytide compare {config}")

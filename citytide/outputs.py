@@ -1,0 +1,43 @@
+"""Reading what a run wrote."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from citytide.conf.base import unknown_name
+from citytide.conf.errors import CitytideError
+from citytide.conf.tables import SCHEMAS
+from citytide.storage.key import load_key
+from citytide.storage.store import Store
+from citytide.training import METHODS
+
+
+def read(output: str | Path, name: str) -> pd.DataFrame:
+    """A table, or a method's result, as a pandas frame; a GeoPandas one where it has shapes."""
+    store, name = Store(output), Path(name).stem
+    if name in SCHEMAS:
+        return store.read_geo(name) if "geometry" in SCHEMAS[name].names else store.read(name).to_pandas()
+    path = store.root / "results" / f"{name}.parquet"
+    if path.exists():
+        import geopandas
+
+        return geopandas.read_parquet(path)
+    if name in METHODS:
+        raise CitytideError(f"{store.root} has no result of {name}. Make it with: citytide run CITY.yaml {name}")
+    raise CitytideError(unknown_name("table or method", name, [*SCHEMAS, *METHODS]))
+
+
+def pseudonyms(output: str | Path, ids: Iterable[Any]) -> np.ndarray:
+    """The `user` values of these raw ids, in order, for joining one's own attributes to the private tables."""
+    from citytide.storage.reading.values import ids as clean_ids
+    from citytide.udfs.pseudonyms import pseudonyms as hashed
+
+    series = pd.Series(ids if isinstance(ids, pd.Series | np.ndarray) else list(ids))
+    column = clean_ids(pa.array(series.astype("string") if series.dtype == object else series))
+    if column.null_count:
+        raise CitytideError(f"{column.null_count} of the ids are empty, or floats that have lost digits.")
+    return hashed(column, load_key(Store(output)))

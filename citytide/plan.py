@@ -1,0 +1,102 @@
+"""Which tables and methods the targets need, in what order, and whether each is current."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
+
+from citytide.conf.base import unknown_name
+from citytide.conf.errors import CitytideError
+from citytide.conf.settings import Config
+from citytide.conf.tables import FORMAT_VERSION
+from citytide.steps import STEPS
+from citytide.storage.reading.listing import list_files
+from citytide.storage.results import stored_fingerprint
+from citytide.storage.store import Store
+from citytide.training import METHODS
+
+REPORT = "report"
+
+
+def needs(config: Config, name: str) -> list[str]:
+    return list(STEPS[name].needs(config) if name in STEPS else METHODS[name].tables(config))
+
+
+def obstacle(config: Config, name: str) -> str | None:
+    """Why the inputs don't allow this table or method."""
+    if name in METHODS:
+        reason = METHODS[name].missing(config)
+    else:
+        reason = f"it needs {lacking}" if (lacking := STEPS[name].missing(config)) else None
+    if not reason and name == "flows" and not config.inputs.flows and _untimed_trips(config):
+        reason = "it needs trips with a `start` or `end`"
+    return reason or next(filter(None, (obstacle(config, table) for table in needs(config, name))), None)
+
+
+def _untimed_trips(config: Config) -> bool:
+    from citytide.storage import reading
+
+    given = config.inputs.trips
+    if config.trip_sources[0] != "trips" or not (given and given.path):
+        return False
+    return not {"start", "end"} & reading.open_input(config, "trips").roles
+
+
+def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False) -> list[str]:
+    """Tables, then methods, then the report. With no targets: all that the inputs allow."""
+    known = [*STEPS, *METHODS, REPORT]
+    for target in targets:
+        if target not in known:
+            raise CitytideError(unknown_name("target", target, known))
+        if target != REPORT and (reason := obstacle(config, target)):
+            raise CitytideError(f"Cannot build {target}: {reason} among the `inputs`.")
+    if not targets:
+        targets = [name for name in known[:-1] if not obstacle(config, name)]
+        if not targets:
+            raise CitytideError("Nothing to build: `inputs` needs signalling, taxis, trips or flows.")
+        targets.append(REPORT)
+    order: dict[str, None] = {}
+
+    def visit(name: str) -> None:
+        for table in needs(config, name):
+            visit(table)
+        order[STEPS[name].tables[0] if name in STEPS else name] = None
+
+    for target in sorted(set(targets) - {REPORT}, key=known.index):
+        visit(target)
+    tables = [name for name in order if name in STEPS]
+    if tables_only:
+        return tables
+    return [*tables, *(name for name in order if name in METHODS), *([REPORT] if REPORT in targets else [])]
+
+
+def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None = None) -> dict[str, Any]:
+    """All that the table or method would be made from now."""
+    step = STEPS.get(name)
+    inputs = {}
+    for role in step.inputs(config) if step else ():
+        if given := config.input(role):
+            # A catalog doesn't say when a table last changed, so what is made from one is never current.
+            files = [astuple(file) for file in list_files(given.path)] if given.path else [(uuid.uuid4().hex,)]
+            inputs[role] = {"settings": given.model_dump(mode="json", exclude_defaults=True), "files": files}
+    made_from = {
+        "format_version": FORMAT_VERSION,
+        "settings": config.model_dump(mode="json", include=set((step or METHODS[name]).settings)),
+        "inputs": inputs,
+        "tables": {table: (m := store.manifest(table)) and m.fingerprint for table in needs(config, name)},
+        "key": key_fingerprint,
+    }
+    return json.loads(json.dumps(made_from))
+
+
+def fingerprint(made_from: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_current(store: Store, name: str, made_from: dict[str, Any]) -> bool:
+    if name in METHODS:
+        return stored_fingerprint(store, name) == fingerprint(made_from)
+    manifests = [store.manifest(table) for table in STEPS[name].tables]
+    return all(manifest and manifest.fingerprint == fingerprint(made_from) for manifest in manifests)

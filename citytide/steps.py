@@ -1,0 +1,82 @@
+"""What each table is made from. A change to anything named here makes the table stale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from citytide.conf.settings import Config
+
+_PLACES = ("regions", "boundary", "exclude")
+_CLOCK = ("timezone", "holidays")
+
+
+@dataclass(frozen=True)
+class Step:
+    """Built by `citytide.jobs.<first table>.build(job, a draft for each table)`."""
+
+    tables: tuple[str, ...]
+    missing: Callable[[Config], str | None] = lambda config: None  # the input that it lacks
+    needs: Callable[[Config], list[str]] = lambda config: []  # tables
+    inputs: Callable[[Config], list[str]] = lambda config: []
+    settings: tuple[str, ...] = ()
+    keyed: bool = False  # whether it holds pseudonyms
+
+
+def _places(config: Config) -> list[str]:
+    return [*_PLACES, "towers"] if config.regions.towers else list(_PLACES)
+
+
+def _activity(config: Config) -> str | None:
+    return None if config.tables_reading_inputs else "signalling, taxis, trips or flows"
+
+
+def _tiled(config: Config) -> bool:
+    return bool(config.regions.grid_m or config.regions.h3)
+
+
+_ALL = [
+    Step(
+        ("stays", "anchors"),
+        missing=lambda c: None if c.inputs.signalling else "signalling",
+        inputs=lambda c: ["signalling", "towers", *_PLACES],
+        settings=(*_CLOCK, "regions", "stays", "anchors"),
+        keyed=True,
+    ),
+    Step(
+        ("trips",),
+        missing=lambda c: None if c.trip_sources else "signalling, taxis or trips",
+        needs=lambda c: ["stays"] if c.inputs.signalling else [],
+        inputs=lambda c: ["taxis", "trips", *(["stops"] if c.inputs.trips else []), *_places(c)],
+        settings=(*_CLOCK, "regions", "stays", "trips"),
+        keyed=True,
+    ),
+    Step(
+        ("flows",),
+        missing=_activity,
+        needs=lambda c: [] if c.inputs.flows else ["trips"],
+        inputs=lambda c: ["flows", *_places(c)] if c.inputs.flows else [],
+        settings=(*_CLOCK, "regions"),
+    ),
+    Step(("quality",), missing=_activity, needs=lambda c: c.tables_reading_inputs),
+    Step(
+        ("regions",),
+        missing=lambda c: _activity(c) if _tiled(c) else None,
+        needs=lambda c: c.tables_reading_inputs if _tiled(c) else [],
+        inputs=_places,
+        settings=("regions",),
+    ),
+    Step(
+        ("labels",),
+        missing=lambda c: None if c.inputs.labels else "labels",
+        needs=lambda c: ["regions"],
+        inputs=lambda c: ["labels"],
+        settings=("label_map",),
+    ),
+    Step(
+        ("region_weeks",),
+        missing=_activity,
+        needs=lambda c: ["stays", "anchors"] if c.inputs.signalling else ["flows"],
+        settings=("crowds", "holidays"),
+    ),
+]
+
+STEPS: dict[str, Step] = {table: step for step in _ALL for table in step.tables}

@@ -1,0 +1,81 @@
+"""A large input as Spark tasks see it: batches of rows under their role names."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.sql import DataFrame
+
+from citytide.jobs.bridge import map_batches
+from citytide.jobs.context import Job
+from citytide.storage.reading import Batch, open_batches, open_input
+
+ROWS_PER_TASK = 4_000_000
+Task = Callable[[int, Iterator[Batch]], Iterable[Any]]
+
+
+class FileFeed:
+    """Each task reads its own files with pyarrow, so the JVM never sees a record."""
+
+    def __init__(self, job: Job, name: str) -> None:
+        self._job, self._source = job, open_input(job.config, name)
+        self.name, self.path, self.roles = name, self._source.path, self._source.roles
+        self.rows = sum(piece.rows for piece in self._source.pieces)
+        self._tasks: list[list[Any]] = []
+
+    def map(self, task: Task) -> RDD:
+        """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files."""
+        context = self._job.spark.sparkContext
+        target = self.rows / task_count(self.rows, context.defaultParallelism)
+        groups: dict[int, list[Any]] = {}
+        before = 0
+        for piece in self._source.pieces:
+            groups.setdefault(int((before + piece.rows / 2) // max(target, 1)), []).append(piece)
+            before += piece.rows
+        self._tasks = list(groups.values()) or [[]]
+        source = replace(self._source, pieces=[])  # a task needs only its own
+
+        def run(number: int, assigned: Iterable[list[Any]]) -> Iterable[Any]:
+            pieces = [piece for group in assigned for piece in group]
+            return task(number, (batch for piece in pieces for batch in source.read(piece)))
+
+        return context.parallelize(self._tasks, len(self._tasks)).mapPartitionsWithIndex(run)
+
+    def first_fault(self, task: int) -> str | None:
+        return next(filter(None, map(self._source.first_fault, self._tasks[task])), None)
+
+
+class FrameFeed:
+    """Rows that only Spark can read, such as a catalog table's, reach the same tasks through Arrow."""
+
+    def __init__(self, job: Job, name: str, frame: DataFrame) -> None:
+        self.name, self.path = name, f"the {name} table"
+        sample = frame.limit(2000).toArrow().combine_chunks()
+        batch = next(iter(sample.to_batches()), pa.RecordBatch.from_pylist([], sample.schema))
+        self._parse = open_batches(job.config, name, batch)
+        self.roles = frozenset(self._parse.roles)
+        self._frame = frame.select(*(f"`{column.replace('`', '``')}`" for column in self._parse.columns))
+        self.rows = frame.count()
+
+    def map(self, task: Task) -> RDD:
+        parse = self._parse
+        return map_batches(self._frame, lambda number, batches: task(number, (Batch(parse(b), 0) for b in batches)))
+
+    def first_fault(self, task: int) -> str | None:
+        return None
+
+
+Feed = FileFeed | FrameFeed
+
+
+def open_feed(job: Job, name: str) -> Feed:
+    table = getattr(job.config.input(name), "table", None)
+    return FrameFeed(job, name, job.spark.table(table)) if table else FileFeed(job, name)
+
+
+def task_count(rows: int, cores: int) -> int:
+    """Enough tasks to bound their memory, in whole rounds of the cores."""
+    return cores * max(1, ceil(rows / ROWS_PER_TASK / cores))

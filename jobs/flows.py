@@ -1,0 +1,153 @@
+"""`flows`: arrivals and departures per region and local hour, from trips or as the user brings them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from citytide.conf.errors import CitytideError
+from citytide.jobs.accounts import account, keep_earlier_days
+from citytide.jobs.context import Built, Job
+from citytide.jobs.feed import open_feed
+from citytide.jobs.local_days import LocalDays
+from citytide.jobs.locating import make_locator, regions_in
+from citytide.jobs.parts import read_by_part
+from citytide.jobs.shuffle import sum_by_region
+from citytide.jobs.survey import Surveyor, check_rhythm
+from citytide.storage.reading import Batch
+from citytide.storage.store import Draft
+from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
+from citytide.udfs.increments import increments
+from citytide.udfs.locators import Locator
+from citytide.udfs.tally import BAD_VALUE, QUARTER_S, Tally
+from citytide.udfs.timeline import Timeline
+
+_WEEK_HOURS = 168
+_ARRIVALS, _DEPARTURES = 0, 1
+
+
+def build(job: Job, draft: Draft) -> tuple[Built]:
+    flows, facts = _given(job) if job.config.inputs.flows else _from_trips(job)
+    written = flows.map(lambda part: draft.write(part[1], f"part-{part[0]:07}") if len(part[1]) else {}).collect()
+    return (Built({name: rows for files in written for name, rows in files.items()}, facts),)
+
+
+def trip_facts(job: Job) -> dict[str, Any]:
+    """The span and outages of the input whose trips feed the aggregates."""
+    source = job.config.trip_sources[0]
+    return job.store.committed("stays" if source == "signalling" else "trips").facts["inputs"][source]
+
+
+def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline) -> RDD:
+    """From an RDD of trip tables to (first region, flows table) pairs. A trip with one time uses it at both ends."""
+
+    def ends(rows: pa.Table) -> Iterator[np.ndarray]:
+        start, end, count = seconds(rows["start"]), seconds(rows["end"]), filled(rows["count"], 1)
+        for column, own, other, channel in (
+            ("origin", start, end, _DEPARTURES),
+            ("destination", end, start, _ARRIVALS),
+        ):
+            time = np.where(own == NO_TIME, other, own)
+            hour = timeline.slots_of(np.maximum(time, timeline.origin)) // 2
+            yield increments(
+                np.where(time == NO_TIME, -1, positions_in(rows[column], regions)), 2 * hour + channel, count
+            )
+
+    return _hourly(trips.flatMap(ends), regions, timeline)
+
+
+def _from_trips(job: Job) -> tuple[RDD, dict[str, Any]]:
+    source, facts = job.config.trip_sources[0], trip_facts(job)
+    if "span" not in facts:
+        raise CitytideError("Hourly flows need times. Give the `trips` input a `start` or `end` column.")
+    names = job.store.committed("trips").facts["regions"]
+    trips = read_by_part(job, "trips", prefix=source).map(lambda part: part[1])
+    flows = flows_of_trips(trips, pa.array(names, pa.string()), LocalDays.from_facts(job.config, facts).timeline)
+    return flows, {"source": source, "span": facts["span"], "outages": facts["outages"], "regions": names}
+
+
+def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
+    feed, locator = open_feed(job, "flows"), make_locator(job.config, None)
+    surveyor = Surveyor(job, feed)
+
+    def look(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[tuple[list[str], np.ndarray]]:
+        for batch in batches:
+            rows = _sound_rows(batch.rows, locator, tally)
+            hours = np.unique(_hour_of_week(rows)) if "time" not in rows.schema.names else np.empty(0, int)
+            yield regions_in(rows["region"]), hours
+
+    seen = surveyor.map(look).collect()
+    survey = surveyor.result()
+    days = survey.days
+    timeline, span = (days.timeline, days.span) if days else (None, None)
+    names = sorted({name for regions, _ in seen for name in regions})
+    regions = pa.array(names, pa.string())
+
+    def add(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
+        tally = Tally()
+        for batch in batches:
+            rows = _sound_rows(batch.rows, locator, tally)
+            if timeline and span:
+                time = filled(rows["time"], NO_TIME)
+                rows = rows.filter((time >= span[0]) & (time <= span[1]))
+                hour = timeline.slots_of(filled(rows["time"], NO_TIME)) // 2
+            else:
+                hour = _hour_of_week(rows)
+            for channel, role in ((_ARRIVALS, "arrivals"), (_DEPARTURES, "departures")):
+                yield increments(positions_in(rows["region"], regions), 2 * hour + channel, filled(rows[role], 0))
+
+    facts = account(job, survey)
+    keep_earlier_days(job, "flows", "flows", facts)
+    if days and timeline and span:
+        instant = survey.counts.quarters * QUARTER_S
+        inside = (instant >= span[0]) & (instant <= span[1])
+        hours = timeline.slots_of(instant[inside]) // 2 % 24
+        check_rhythm(job.config, feed.path, np.bincount(hours, survey.counts.volume[inside], 24), days)
+    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours})
+    timed = {key: facts[key] for key in ("span", "outages") if key in facts} or {"weekdays": weekdays}
+    return _hourly(feed.map(add), regions, timeline), {
+        "source": "flows",
+        "inputs": {"flows": facts},
+        "regions": names,
+    } | timed
+
+
+def _hour_of_week(rows: pa.RecordBatch) -> np.ndarray:
+    return filled(rows["weekday"], -1) * 24 + filled(rows["hour"], -1)
+
+
+def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally) -> pa.RecordBatch:
+    arrivals, departures = filled(rows["arrivals"], np.nan), filled(rows["departures"], np.nan)
+    valid = (arrivals >= 0) & (departures >= 0) & np.isfinite(arrivals + departures)
+    time = filled(rows["time"], NO_TIME) if "time" in rows.schema.names else None
+    if time is None:
+        valid &= np.isin(filled(rows["weekday"], -1), range(7)) & np.isin(filled(rows["hour"], -1), range(24))
+    faults = np.where(valid, 0, BAD_VALUE).astype(np.uint8)
+    region = locator.resolve(rows["region"].cast(pa.string()))
+    tally.unknown(faults, rows["region"], region.is_null().to_numpy(zero_copy_only=False))
+    tally.screen(faults, time, weight=arrivals + departures)
+    return rows.set_column(rows.schema.get_field_index("region"), "region", region).filter(faults == 0)
+
+
+def _hourly(additions: RDD, regions: pa.Array, timeline: Timeline | None) -> RDD:
+    """Without a timeline, the hours are those of one typical week, and the rows have no date."""
+    hours = timeline.days * 24 if timeline else _WEEK_HOURS
+
+    def finish(first: int, sums: np.ndarray) -> tuple[int, pa.Table]:
+        sums = sums.reshape(-1, hours, 2)
+        region, hour = np.nonzero(sums.any(axis=2))
+        day = (hour // 24).astype(np.int32)
+        return first, pa.table(
+            {
+                "region": regions.take(first + region),
+                "date": pa.array(day + timeline.monday, pa.date32()) if timeline else pa.nulls(len(day), pa.date32()),
+                "weekday": day % 7,
+                "hour": (hour % 24).astype(np.int32),
+                "arrivals": sums[region, hour, _ARRIVALS],
+                "departures": sums[region, hour, _DEPARTURES],
+            }
+        )
+
+    return sum_by_region(additions, len(regions), 2 * hours, finish)

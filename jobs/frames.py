@@ -1,0 +1,127 @@
+"""The jobs as plain functions from Spark DataFrames to a Spark DataFrame, for notebooks with their own session.
+
+`config` is a YAML file, a mapping or a loaded configuration. Columns are found as for the input of the same name.
+Results are lazy and nothing is committed: cache one that you use twice.
+"""
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.load import ConfigLike, load_config
+from citytide.conf.settings import Config
+from citytide.conf.tables import SCHEMAS
+from citytide.jobs.anchors import AnchorFinder
+from citytide.jobs.bridge import to_frame, to_tables
+from citytide.jobs.by_user import ByUser, shuffle_by_user
+from citytide.jobs.context import Job
+from citytide.jobs.feed import FrameFeed, task_count
+from citytide.jobs.flows import flows_of_trips
+from citytide.jobs.labels import join_labels as labels
+from citytide.jobs.local_days import LocalDays
+from citytide.jobs.locating import city_centre, make_locator
+from citytide.jobs.region_weeks import crowd_weeks
+from citytide.jobs.regions import region_polygons
+from citytide.jobs.stays import stays_table
+from citytide.jobs.trips import fares_table, trips_between
+from citytide.udfs.columns import filled, seconds
+from citytide.udfs.fares import find_fares
+from citytide.udfs.locators import Locator
+from citytide.udfs.stays import STAY, find_stays, rules_from
+
+__all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
+
+
+def stays(signalling: DataFrame, config: ConfigLike) -> DataFrame:
+    by_user, locator = _shuffled(signalling, "signalling", "stays", config)
+    rules, timeline = rules_from(by_user.days.config.stays), by_user.days.timeline
+    found = by_user.map(
+        lambda _, records, bounds, ledger: stays_table(find_stays(records, bounds, rules, timeline, ledger), locator)
+    )
+    return to_frame(signalling.sparkSession, found, SCHEMAS["stays"])
+
+
+def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
+    """Taxi fares, as rows of `trips`."""
+    by_user, locator = _shuffled(taxis, "taxis", "trips", config)
+    limit, timeline = by_user.days.config.stays.max_records_per_day, by_user.days.timeline
+    found = by_user.map(
+        lambda _, records, bounds, ledger: fares_table(find_fares(records, bounds, limit, timeline, ledger), locator)
+    )
+    return to_frame(taxis.sparkSession, found, SCHEMAS["trips"])
+
+
+def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
+    settings = load_config(config)
+    squares = stays.groupBy((F.floor("lon") + 0.5).alias("lon"), (F.floor("lat") + 0.5).alias("lat")).count()
+    fullest = squares.orderBy(F.desc("count"), "lon", "lat").take(1)
+    centre = city_centre(Job(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
+    finder = AnchorFinder(_days(stays, settings), make_locator(settings, centre))
+
+    def find(rows: pa.Table) -> pa.Table:
+        records = np.empty(len(rows), STAY)
+        for name in ("user", "lon", "lat"):
+            records[name] = filled(rows[name], 0)
+        records["start"], records["end"] = seconds(rows["start"]), seconds(rows["end"])
+        return finder.table(records)
+
+    return to_frame(stays.sparkSession, _by_user(stays).map(find), SCHEMAS["anchors"])
+
+
+def trips(stays: DataFrame, config: ConfigLike) -> DataFrame:
+    settings = load_config(config)
+    found = _by_user(stays).map(lambda rows: trips_between(rows, settings))
+    return to_frame(stays.sparkSession, found, SCHEMAS["trips"])
+
+
+def flows(trips: DataFrame, config: ConfigLike) -> DataFrame:
+    timeline = _days(trips, load_config(config)).timeline
+    hourly = flows_of_trips(to_tables(trips), _region_ids(trips, "origin", "destination"), timeline)
+    return to_frame(trips.sparkSession, hourly.values(), SCHEMAS["flows"])
+
+
+def region_weeks(stays: DataFrame, anchors: DataFrame, config: ConfigLike) -> DataFrame:
+    def split(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+        return rows.filter(rows["period"].is_null()), rows.filter(rows["period"].is_valid())
+
+    both = stays.unionByName(anchors, allowMissingColumns=True)
+    ids = _region_ids(both, "region", "home_region", "work_region")
+    weeks = crowd_weeks(_by_user(both).map(split), ids, _days(stays, load_config(config)))
+    return to_frame(stays.sparkSession, weeks.values(), SCHEMAS["region_weeks"])
+
+
+def regions(stays_or_trips: DataFrame, config: ConfigLike) -> DataFrame:
+    """`region` and `geometry` (WKB)."""
+    columns = {"region", "origin", "destination"} & set(stays_or_trips.columns)
+    polygons = region_polygons(load_config(config), _region_ids(stays_or_trips, *columns).to_pylist())
+    return stays_or_trips.sparkSession.createDataFrame(pa.table(polygons.to_wkb(), SCHEMAS["regions"]))
+
+
+def _shuffled(records: DataFrame, name: str, table: str, config: ConfigLike) -> tuple[ByUser, Locator]:
+    job = Job(load_config(config))
+    job.spark = records.sparkSession
+    by_user = shuffle_by_user(job, FrameFeed(job, name, records))
+    return by_user, make_locator(job.config, city_centre(job, table, by_user.survey.counts.centre))
+
+
+def _by_user(frame: DataFrame) -> RDD:
+    partitions = task_count(4 * frame.count(), frame.sparkSession.sparkContext.defaultParallelism)
+    order = [("user", "ascending"), ("start", "ascending")]
+    return to_tables(frame.repartition(partitions, "user")).map(lambda rows: rows.sort_by(order))
+
+
+def _days(frame: DataFrame, config: Config) -> LocalDays:
+    first, last = frame.select(
+        F.unix_seconds(F.least(F.min("start"), F.min("end"))), F.unix_seconds(F.greatest(F.max("start"), F.max("end")))
+    ).collect()[0]
+    if first is None:
+        raise CitytideError("The DataFrame has no rows with a `start` or `end`.")
+    return LocalDays(config, (first, max(first, last - 1)))
+
+
+def _region_ids(frame: DataFrame, *columns: str) -> pa.Array:
+    distinct = frame.select(F.explode(F.array(*columns)).alias("id")).dropna().distinct().orderBy("id")
+    return distinct.toArrow()["id"].combine_chunks().cast(pa.string())

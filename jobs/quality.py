@@ -1,0 +1,17 @@
+"""`quality`: the accounts of every large input, gathered from the manifests of the tables that read them."""
+
+import pyarrow as pa
+
+from citytide.jobs.context import Built, Job
+from citytide.storage.store import Draft
+
+
+def build(job: Job, draft: Draft) -> tuple[Built]:
+    rows = [
+        (name, *row)
+        for table in job.config.tables_reading_inputs
+        for name, facts in job.store.committed(table).facts["inputs"].items()
+        for row in facts["quality"]
+    ]
+    names = ("input", "day", "measure", "value")
+    return (Built(draft.write(pa.table(list(zip(*rows, strict=True)), names), "part-0") if rows else {}),)

@@ -1,0 +1,134 @@
+"""What the first pass over an input found, and whether the run may go on."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from pyspark import RDD, AccumulatorParam
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.settings import Config
+from citytide.jobs.context import Job
+from citytide.jobs.feed import Feed
+from citytide.jobs.local_days import LocalDays
+from citytide.storage.reading import Batch
+from citytide.udfs.coverage import main_span, outage_hours, quietest_hour_if_shifted
+from citytide.udfs.tally import FAULTS, UNKNOWN_PLACE, Counts, Tally
+from citytide.udfs.timeline import local_date
+
+MAX_SPAN_DAYS = 3660
+# Phones report at a steady rate, so half of it missing is an outage. Demand for trips swings far more.
+_OUTAGE_FLOOR = {"signalling": 0.5}
+_DEMAND_OUTAGE_FLOOR = 0.2
+_MAX_UNPLACED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    counts: Counts
+    days: LocalDays | None  # None where the input has no times
+    unknown_ids: dict[str, int]  # the commonest towers, stops or regions that no table lists
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        timed = {"span": self.days.span, "outages": self.days.outages} if self.days else {}
+        return timed | {"unknown_ids": self.unknown_ids}
+
+
+class _ByTask(AccumulatorParam[dict]):
+    """Keyed by task, so that a task that runs twice is counted once."""
+
+    def zero(self, value: dict) -> dict:
+        return {}
+
+    def addInPlace(self, value1: dict, value2: dict) -> dict:
+        value1.update(value2)
+        return value1
+
+
+class Surveyor:
+    """Gives each task of a pass a tally, and adds the tallies up on the driver."""
+
+    def __init__(self, job: Job, feed: Feed) -> None:
+        self._config, self._feed = job.config, feed
+        self._reports = job.spark.sparkContext.accumulator({}, _ByTask())
+
+    def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]]) -> RDD:
+        reports = self._reports
+
+        def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
+            tally = Tally()
+
+            def counted() -> Iterator[Batch]:
+                for batch in batches:
+                    tally.malformed += batch.malformed
+                    yield batch
+
+            yield from task(number, counted(), tally)
+            reports.add({number: tally.counts()})
+
+        return self._feed.map(run)
+
+    def result(self) -> Survey:
+        """Call once the pass has run. Raises if too little of the input could be used."""
+        feed, config, by_task = self._feed, self._config, self._reports.value
+        counts = reduce(add, by_task.values(), Tally().counts())
+        unknown = dict(sorted(Counter(counts.unknown_ids).items(), key=lambda item: (-item[1], item[0]))[:10])
+        total = int(counts.records.sum()) + counts.malformed
+        if total == 0:
+            raise CitytideError(f"{feed.path} holds no rows. Check the path of the {feed.name} input.")
+        if counts.unreadable > config.quality.max_unreadable_share * total:
+            worst = max(sorted(by_task), key=lambda task: by_task[task].unreadable)
+            causes = {"malformed": counts.malformed} | dict(
+                zip(FAULTS[1:], counts.records.sum(axis=0)[1:], strict=True)
+            )
+            raise CitytideError(
+                f"{feed.path}: {counts.unreadable:,} of {total:,} rows are unreadable "
+                f"({', '.join(f'{count:,} {cause}' for cause, count in causes.items() if count)}). "
+                + (f"For one, {fault.rstrip('.')}. " if (fault := feed.first_fault(worst)) else "")
+                + "Mend the file or its `columns`, or raise quality.max_unreadable_share."
+            )
+        missing = int(counts.records[:, UNKNOWN_PLACE].sum())
+        if missing > _MAX_UNPLACED_SHARE * total:
+            raise CitytideError(
+                f"{feed.path}: {missing:,} of {total:,} rows name a place that the towers, stops or regions don't "
+                f"list, such as {', '.join(map(repr, list(unknown)[:3]))}. Both files must write ids the same way."
+            )
+        if not counts.records[:, 0].any():
+            raise CitytideError(
+                f"{feed.path}: none of its {total:,} rows has a usable position. Check `columns` and `crs`."
+            )
+        return Survey(feed.name, counts, self._days(counts), unknown)
+
+    def _days(self, counts: Counts) -> LocalDays | None:
+        span = main_span(counts)
+        if span is None:
+            return None
+        if span[1] - span[0] > MAX_SPAN_DAYS * 86_400:
+            first, last = (local_date(instant, self._config.timezone) for instant in span)
+            raise CitytideError(
+                f"{self._feed.path} runs from {first} to {last}, past the limit of {MAX_SPAN_DAYS:,} days. "
+                "Check how its times are read, with `citytide check`, or split it."
+            )
+        days = LocalDays(self._config, span)
+        floor = _OUTAGE_FLOOR.get(self._feed.name, _DEMAND_OUTAGE_FLOOR)
+        return replace(days, outages=tuple(outage_hours(counts, days.timeline, span, days.working, floor).tolist()))
+
+
+def check_rhythm(config: Config, path: str, moves_per_hour: np.ndarray, days: LocalDays) -> None:
+    """Stop where the city seems to sleep by day: the times are then in another zone than the stated one."""
+    observed = days.observed.reshape(-1, 24, 2).all(axis=2).sum(axis=0)
+    if not config.quality.check_rhythm or observed.max() < 1 or days.span[1] - days.span[0] < 86_400:
+        return
+    quietest = quietest_hour_if_shifted(moves_per_hour * observed.max() / np.maximum(observed, 1))
+    if quietest is not None:
+        raise CitytideError(
+            f"{path}: people move least at about {quietest}:00 {config.timezone} time, and much at 3:00, so its clock "
+            f"seems some {abs((quietest - 3 + 12) % 24 - 12)} hours off. If its times are in another zone, such as UTC, "
+            "give that as the input's `timezone`. If the rhythm is real, set quality.check_rhythm to false."
+        )

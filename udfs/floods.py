@@ -1,0 +1,61 @@
+"""Gathers a bucket's blocks in bounded memory, even where one id brings millions of records."""
+
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from citytide.udfs.blocks import TIME, USER_HIGH, USER_LOW, traces
+from citytide.udfs.cleaning import SHARED_ID, Ledger
+from citytide.udfs.timeline import SLOTS, Timeline
+
+
+def without_floods(
+    blocks: Iterable[tuple[Any, np.ndarray]],
+    width: int,
+    budget: int,
+    max_per_day: int,
+    timeline: Timeline,
+    ledger: Ledger,
+) -> np.ndarray:
+    """The blocks joined in the order of their tags, which keeps records in time order if they came so.
+
+    Whenever more than `budget` rows are held, ids that flood are dropped, then and from then on. Cleaning would set
+    them aside anyway, so the result doesn't depend on when that happens.
+    """
+    held: list[tuple[Any, np.ndarray]] = []
+    banned: list[int] = []
+    rows = 0
+
+    def joined() -> np.ndarray:
+        records = np.concatenate([np.empty((0, width), np.uint32), *(b for _, b in sorted(held, key=itemgetter(0)))])
+        held.clear()
+        return records
+
+    def allowed(block: np.ndarray) -> np.ndarray:
+        if not banned:
+            return block
+        dropped = np.isin(_users(block), np.array(banned, np.uint64))
+        days = timeline.slots_of(block[dropped, TIME].astype(np.int64)) // SLOTS
+        ledger.by_day[:, SHARED_ID] += np.bincount(days, minlength=timeline.days)
+        return block[~dropped]
+
+    for tag, block in blocks:
+        held.append((tag, allowed(block)))
+        rows += len(held[-1][1])
+        if rows > budget:
+            records, bounds = traces(joined())
+            for user in np.flatnonzero(np.diff(bounds) > max_per_day):
+                trace = records[bounds[user] : bounds[user + 1]]
+                if (trace[max_per_day:, TIME] - trace[:-max_per_day, TIME] < 86_400).any():
+                    banned.append(int(_users(trace[:1])[0]))
+            held.append((tag, allowed(records)))
+            del records
+            rows = len(held[0][1])
+            budget = max(budget, 2 * rows)
+    return joined()
+
+
+def _users(block: np.ndarray) -> np.ndarray:
+    return block[:, USER_LOW] | block[:, USER_HIGH].astype(np.uint64) << np.uint64(32)

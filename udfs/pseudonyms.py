@@ -1,0 +1,88 @@
+"""Keyed pseudonyms: SipHash-2-4 (Aumasson and Bernstein 2012) of an id's UTF-8 text."""
+
+import numpy as np
+import pyarrow as pa
+from numba import uint64
+
+from citytide.udfs.jit import inlined, kernel
+
+_LANES = 256
+
+
+def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
+    """One int64 per id, arbitrary where the id is null. Integers hash as their decimal text, as in a CSV file."""
+    if pa.types.is_dictionary(ids.type):
+        if not len(ids.dictionary):
+            return np.zeros(len(ids), np.int64)
+        indices = ids.indices.fill_null(0) if ids.null_count else ids.indices
+        return pseudonyms(ids.dictionary, key)[np.from_dlpack(indices)]
+    if not len(ids):
+        return np.empty(0, np.int64)
+    text = ids if ids.type == pa.string() else ids.cast(pa.string())
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.uint32, len(text) + 1, 4 * text.offset)
+    characters = np.frombuffer(data or b"", np.uint8)
+    bounds.flags.writeable = characters.flags.writeable = False  # one compiled signature, whoever made the buffers
+    return _siphash(characters, bounds, *np.frombuffer(key, "<u8")).view(np.int64)
+
+
+@inlined
+def _rotate(word: uint64, bits: int) -> uint64:
+    return (word << uint64(bits)) | (word >> uint64(64 - bits))
+
+
+@inlined
+def _two_rounds(a: uint64, b: uint64, c: uint64, d: uint64) -> tuple[uint64, uint64, uint64, uint64]:
+    for _ in range(2):
+        a += b
+        c += d
+        b = _rotate(b, 13) ^ a
+        d = _rotate(d, 16) ^ c
+        a = _rotate(a, 32)
+        c += b
+        a += d
+        b = _rotate(b, 17) ^ c
+        d = _rotate(d, 21) ^ a
+        c = _rotate(c, 32)
+    return a, b, c, d
+
+
+@inlined
+def _word(data: np.ndarray, at: uint64, size: int) -> uint64:
+    word = uint64(0)
+    for byte in range(size):
+        word |= uint64(data[at + uint64(byte)]) << uint64(8 * byte)
+    return word
+
+
+@kernel
+def _siphash(data: np.ndarray, bounds: np.ndarray, key0: uint64, key1: uint64) -> np.ndarray:
+    """Ids advance through their words side by side, so that the rounds compile to vector instructions."""
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    v0, v1 = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    v2, v3 = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    words, sizes = np.zeros(_LANES, np.uint64), np.empty(_LANES, np.int64)
+    for first in range(0, len(hashes), _LANES):
+        starts, out = bounds[first : first + _LANES + 1], hashes[first : first + _LANES]
+        lanes, longest = len(out), 0
+        for i in range(lanes):
+            sizes[i] = np.int64(starts[i + 1]) - np.int64(starts[i])
+            longest = max(longest, sizes[i])
+            v0[i], v1[i] = key0 ^ uint64(0x736F6D6570736575), key1 ^ uint64(0x646F72616E646F6D)
+            v2[i], v3[i] = key0 ^ uint64(0x6C7967656E657261), key1 ^ uint64(0x7465646279746573)
+        for done in range(0, longest + 1, 8):
+            for i in range(lanes):
+                left, at = sizes[i] - done, uint64(starts[i]) + uint64(done)
+                if left >= 8:
+                    words[i] = _word(data, at, 8)
+                else:
+                    words[i] = _word(data, at, left) | (uint64(sizes[i]) << uint64(56))
+            for i in range(lanes):
+                a, b, c, d = _two_rounds(v0[i], v1[i], v2[i], v3[i] ^ words[i])
+                if sizes[i] >= done:
+                    v0[i], v1[i], v2[i], v3[i] = a ^ words[i], b, c, d
+        for i in range(lanes):
+            a, b, c, d = _two_rounds(v0[i], v1[i], v2[i] ^ uint64(0xFF), v3[i])
+            a, b, c, d = _two_rounds(a, b, c, d)
+            out[i] = a ^ b ^ c ^ d
+    return hashes

@@ -1,0 +1,236 @@
+"""Stays by time-ordered ST-DBSCAN (Ling et al. 2022, eq. 2–3).
+
+Records join a cluster in time order while they lie within the radius of its centre. Ours: a cluster then takes in
+excursions that return to it too soon to be visits, as ping-pong when they are near and as drift when they are far.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from citytide.conf.settings import Stays
+from citytide.udfs.blocks import user_of
+from citytide.udfs.cleaning import DRIFT, PING_PONG, Ledger, Trace, clean, empty_trace
+from citytide.udfs.distance import squared_metres
+from citytide.udfs.jit import inlined, kernel
+from citytide.udfs.timeline import Timeline, day_of, seconds_within
+
+_MAX_AWAY_S = 7500  # one missed record of an hourly feed, with slack
+_MAX_WEIGHT_S = 1800  # a record speaks for at most this much of the silence on each side
+_JITTER = 0.9  # two half-hourly records are often a little less than half an hour apart
+_FEW_RECORDS = 4
+_MAX_SITES = 12
+
+
+class Rules(NamedTuple):
+    radius2: float  # squared metres, like the next
+    ping_pong2: float
+    min_s: int
+    max_m_per_s: float
+    max_gap_s: int
+    max_night_gap_s: int
+    max_per_day: int
+
+
+def rules_from(stays: Stays) -> Rules:
+    return Rules(
+        float(stays.radius_m) ** 2,
+        float(max(stays.ping_pong_m, stays.radius_m)) ** 2,
+        round(stays.min_minutes * 60),
+        stays.max_speed_kmh / 3.6,
+        round(stays.max_gap_hours * 3600),
+        round(stays.max_night_gap_hours * 3600),
+        stays.max_records_per_day,
+    )
+
+
+# A run is consecutive records within the radius. A cluster is consecutive runs, and a site is a place among them.
+_SPAN = np.dtype(
+    [
+        ("lon", "f8"),
+        ("lat", "f8"),
+        ("weight", "f8"),
+        ("start", "i8"),
+        ("end", "i8"),
+        ("records", "i8"),
+        ("first", "i8"),  # a run's first record; a cluster's first run
+        ("cut", "i8"),  # whether a silence too long to bridge comes before it
+    ]
+)
+STAY = np.dtype([("user", "i8"), ("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8")])
+
+
+@kernel
+def find_stays(records: np.ndarray, bounds: np.ndarray, rules: Rules, timeline: Timeline, ledger: Ledger) -> np.ndarray:
+    """Every user's stays in time order, from records as `traces` orders them."""
+    trace = empty_trace(bounds)
+    runs, clusters = np.empty(len(trace.time), _SPAN), np.empty(len(trace.time), _SPAN)
+    sites = np.empty(_MAX_SITES, _SPAN)
+    stays, found = np.empty(len(records), STAY), 0
+    for user in range(len(bounds) - 1):
+        size = clean(records[bounds[user] : bounds[user + 1]], rules.max_per_day, timeline, trace, ledger)
+        run_count = _split_into_runs(trace, size, rules, timeline, runs)
+        count = _cluster(runs[:run_count], trace.time, rules, timeline, sites, clusters, ledger.by_day)
+        for i in range(count):
+            cluster = clusters[i]
+            end = cluster.start + rules.min_s
+            has_room = i + 1 < count and clusters[i + 1].start > end
+            if cluster.end >= end or (has_room and cluster.end - cluster.start >= _JITTER * rules.min_s):
+                stay = stays[found]
+                stay.user = user_of(records, bounds[user])
+                stay.start, stay.end, stay.lon, stay.lat = (
+                    cluster.start,
+                    max(cluster.end, end),
+                    cluster.lon,
+                    cluster.lat,
+                )
+                found += 1
+    return stays[:found]
+
+
+@inlined
+def _apart2(a: np.record, b: np.record) -> float:
+    return squared_metres(a.lon, a.lat, b.lon, b.lat)
+
+
+@inlined
+def _pull(span: np.record, lon: float, lat: float, weight: float) -> None:
+    """Move a weighted mean. Written as a step, it stays exact while the position doesn't change."""
+    span.weight += weight
+    if lon != span.lon or lat != span.lat:
+        share = weight / span.weight
+        span.lon += (lon - span.lon) * share
+        span.lat += (lat - span.lat) * share
+
+
+@inlined
+def _split_into_runs(trace: Trace, size: int, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
+    times, ends, lons, lats = trace
+    count, gap_before = 0, _MAX_WEIGHT_S
+    for i in range(size):
+        time, lon, lat = times[i], lons[i], lats[i]
+        gap_after = min(times[i + 1] - time, _MAX_WEIGHT_S) if i + 1 < size else _MAX_WEIGHT_S
+        weight = float(max(gap_before + gap_after, 2 * (ends[i] - time)))
+        gap_before, cut = gap_after, True
+        if count:
+            run = runs[count - 1]
+            silence = time - run.end
+            cut = silence > rules.max_gap_s and not (
+                silence <= rules.max_night_gap_s
+                and 2 * seconds_within(timeline.home_before, timeline.origin, run.end, time) >= silence
+            )
+            if not cut and squared_metres(lon, lat, run.lon, run.lat) <= rules.radius2:
+                _pull(run, lon, lat, weight)
+                run.end = max(run.end, ends[i])
+                run.records += 1
+                continue
+            run.end = min(run.end, time)  # a record's own end yields to a later record elsewhere
+        run = runs[count]
+        run.lon, run.lat, run.weight, run.start, run.end = lon, lat, weight, time, ends[i]
+        run.records, run.first, run.cut = 1, i, cut
+        count += 1
+    return count
+
+
+@inlined
+def _cluster(
+    runs: np.ndarray,
+    times: np.ndarray,
+    rules: Rules,
+    timeline: Timeline,
+    sites: np.ndarray,
+    clusters: np.ndarray,
+    by_day: np.ndarray,
+) -> int:
+    count, following = 0, 0
+    while following < len(runs):
+        clusters[count] = sites[0] = runs[following]
+        cluster, site_count = clusters[count], 1
+        cluster.first = following
+        following += 1
+        while following < len(runs):
+            back = _return_to(cluster, sites, site_count, runs, following, rules)
+            if back < 0:
+                break
+            for i in range(following, back + 1):
+                run = runs[i]
+                apart2 = _apart2(run, cluster)
+                if i < back and apart2 > rules.ping_pong2:
+                    for record in range(run.first, run.first + run.records):
+                        by_day[day_of(timeline, times[record]), DRIFT] += 1
+                    continue
+                if apart2 > rules.radius2:
+                    by_day[day_of(timeline, run.start), PING_PONG] += run.records
+                site_count = _note_site(sites, site_count, run, rules)
+                _pull(cluster, run.lon, run.lat, run.weight)
+                cluster.records += run.records
+            cluster.end = runs[back].end
+            following = back + 1
+        # A site may show itself as ping-pong only late in a stay, so look back at what came just before.
+        while count and not cluster.cut and _belongs(clusters[count - 1], cluster, sites, site_count, rules):
+            count -= 1
+            earlier = clusters[count]
+            _pull(earlier, cluster.lon, cluster.lat, cluster.weight)
+            earlier.end = cluster.end
+            earlier.records += cluster.records
+            cluster = earlier
+        count += 1
+    return count
+
+
+@inlined
+def _note_site(sites: np.ndarray, count: int, run: np.record, rules: Rules) -> int:
+    found = -1
+    for i in range(count):
+        if found < 0 and 4 * _apart2(run, sites[i]) <= rules.radius2:
+            found = i
+    if found >= 0:
+        sites[found].records += run.records
+    elif count < len(sites):
+        sites[count] = run
+        count += 1
+    return count
+
+
+@inlined
+def _belongs(span: np.record, cluster: np.record, sites: np.ndarray, count: int, rules: Rules) -> bool:
+    """Whether a span lies at the cluster, or at one of its sites: briefly, unless the site is a main one."""
+    apart2 = _apart2(span, cluster)
+    belongs = apart2 <= rules.radius2
+    if not belongs and apart2 <= rules.ping_pong2:
+        duration = span.end - span.start
+        brief = duration < rules.min_s or (1 < span.records <= _FEW_RECORDS and duration < _MAX_AWAY_S)
+        for i in range(count):
+            main = 4 * sites[i].records >= cluster.records
+            belongs |= (brief or main) and 4 * _apart2(span, sites[i]) <= rules.radius2
+    return belongs
+
+
+@inlined
+def _return_to(
+    cluster: np.record, sites: np.ndarray, site_count: int, runs: np.ndarray, following: int, rules: Rules
+) -> int:
+    """The first run from `following` on that is back at the cluster with only noise before it, or -1."""
+    records, far_records, away_s, impossible, back = 0, 0, 0, False, -1
+    for i in range(following, len(runs)):
+        run = runs[i]
+        silence = run.start - runs[i - 1].end
+        away_s += silence if silence <= rules.max_gap_s else 0  # a bridged night is no time away
+        if run.cut or (i > following and away_s > _MAX_AWAY_S):
+            break
+        if _belongs(run, cluster, sites, site_count, rules):
+            # Without two records in place on either side, far and back again is a shuttle, not drift.
+            dwelling = cluster.records > 1 or run.records > 1 or cluster.end > cluster.start
+            if far_records == 0 or (dwelling and (impossible or (far_records == 1 and records <= 2))):
+                back = i
+            break
+        apart2, duration = _apart2(run, cluster), run.end - run.start
+        records += run.records
+        away_s += duration
+        if apart2 > rules.ping_pong2:
+            far_records += run.records
+            impossible |= apart2 > (rules.max_m_per_s * (run.start - cluster.end)) ** 2
+        is_visit = duration >= _JITTER * rules.min_s and (run.records != 2 or 4 * apart2 > rules.ping_pong2)
+        if is_visit or (records > 2 and run.end - runs[following].start >= rules.min_s):
+            break
+    return back

@@ -1,0 +1,130 @@
+"""Counts of records by time and by what became of them, taken as the records stream past."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import uint64
+
+from citytide.udfs.columns import NO_TIME
+from citytide.udfs.jit import inlined, kernel
+
+FAULTS = ("", "no_user", "no_time", "implausible_time", "unknown_place", "no_position", "bad_value")
+_, NO_USER, _NO_TIME, _IMPLAUSIBLE_TIME, UNKNOWN_PLACE, _NO_POSITION, BAD_VALUE = range(len(FAULTS))
+
+QUARTER_S = 900  # every time zone is a whole number of quarter hours from UTC
+_EARLIEST, _LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100
+
+
+@dataclass(frozen=True)
+class Counts:
+    quarters: np.ndarray  # quarter hours since 1970 that hold a record; 0 stands for no usable time
+    records: np.ndarray  # quarter × fault, with the sound records first
+    volume: np.ndarray  # per quarter, the sound records' summed weight
+    squares: dict[int, int]  # sound records per square degree, numbered from 180°W, 90°S
+    unknown_ids: Counter[str]
+    malformed: int
+
+    def __add__(self, other: "Counts") -> "Counts":
+        quarters, row = np.unique(np.concatenate((self.quarters, other.quarters)), return_inverse=True)
+        records, volume = np.zeros((len(quarters), len(FAULTS)), np.int64), np.zeros(len(quarters))
+        np.add.at(records, row, np.concatenate((self.records, other.records)))
+        np.add.at(volume, row, np.concatenate((self.volume, other.volume)))
+        squares = {key: self.squares.get(key, 0) + other.squares.get(key, 0) for key in self.squares | other.squares}
+        unknown_ids = self.unknown_ids + other.unknown_ids
+        return Counts(quarters, records, volume, squares, unknown_ids, self.malformed + other.malformed)
+
+    @property
+    def unreadable(self) -> int:
+        """Rows that could not be understood. A missing position or an unknown tower is not a misreading."""
+        faults = [NO_USER, _NO_TIME, _IMPLAUSIBLE_TIME, BAD_VALUE]
+        return self.malformed + int(self.records[:, faults].sum())
+
+    @property
+    def centre(self) -> tuple[float, float] | None:
+        """The middle of the square degree with the most records."""
+        if not self.squares:
+            return None
+        lon, lat = divmod(max(sorted(self.squares), key=self.squares.__getitem__), 181)
+        return lon - 179.5, lat - 89.5
+
+
+class Tally:
+    def __init__(self) -> None:
+        # Pages that are never touched take no memory, so a row for every quarter hour up to 2100 is cheap.
+        self._records = np.zeros((_LATEST // QUARTER_S, len(FAULTS)), np.int64)
+        self._extra_volume = np.zeros(len(self._records))
+        self._squares = np.zeros(361 * 181, np.int64)
+        self._touched = np.array([len(self._records), 0])
+        self._unknown_ids: Counter[str] = Counter()
+        self.malformed = 0
+
+    def unknown(self, faults: np.ndarray, ids: pa.Array, unknown: np.ndarray) -> None:
+        """Mark the rows whose tower, stop or region no table lists, and remember the commonest such ids."""
+        if unknown.any():
+            faults[unknown & (faults == 0)] = UNKNOWN_PLACE
+            seen = ids.filter(unknown).cast(pa.string()).drop_null().value_counts()
+            for entry in seen.sort("descending", by="counts")[:20].to_pylist():
+                self._unknown_ids[entry["values"]] += entry["counts"]
+
+    def screen(
+        self,
+        faults: np.ndarray,
+        time: np.ndarray | None,
+        lon: np.ndarray | None = None,
+        lat: np.ndarray | None = None,
+        weight: np.ndarray | None = None,
+    ) -> None:
+        """Add faults of time and position to `faults`, in place, and count every record."""
+        _screen(faults, time, lon, lat, weight, self._records, self._extra_volume, self._squares, self._touched)
+
+    def counts(self) -> Counts:
+        low, high = self._touched
+        quarters = np.concatenate(([0], low + np.flatnonzero(self._records[low : high + 1].any(axis=1))))
+        records = self._records[quarters]
+        squares = {int(key): int(self._squares[key]) for key in np.flatnonzero(self._squares)}
+        volume = records[:, 0] + self._extra_volume[quarters]
+        return Counts(quarters, records, volume, squares, self._unknown_ids, self.malformed)
+
+
+def is_placed(lon: Any, lat: Any) -> Any:
+    """On the globe and not at 0,0, which devices report for no fix. Takes numbers or arrays."""
+    return (np.abs(lon) <= 180) & (np.abs(lat) <= 90) & ((lon != 0) | (lat != 0))
+
+
+_is_placed = inlined(is_placed)
+
+
+@kernel
+def _screen(
+    faults: np.ndarray,
+    time: np.ndarray | None,
+    lon: np.ndarray | None,
+    lat: np.ndarray | None,
+    weight: np.ndarray | None,
+    records: np.ndarray,
+    extra_volume: np.ndarray,
+    squares: np.ndarray,
+    touched: np.ndarray,
+) -> None:
+    low, high = uint64(touched[0]), uint64(touched[1])
+    for i in range(len(faults)):
+        fault, quarter = uint64(faults[i]), uint64(0)
+        if time is not None:
+            if _EARLIEST <= time[i] < _LATEST:
+                quarter = uint64(time[i]) // uint64(QUARTER_S)
+                low, high = min(low, quarter), max(high, quarter)
+            elif fault != NO_USER:
+                fault = uint64(_NO_TIME if time[i] == NO_TIME else _IMPLAUSIBLE_TIME)
+        if lon is not None and lat is not None and fault == 0:
+            if _is_placed(lon[i], lat[i]):
+                squares[uint64(np.int64(lon[i] + 180) * 181 + np.int64(lat[i] + 90))] += 1
+            else:
+                fault = uint64(_NO_POSITION)
+        if weight is not None and fault == 0:
+            extra_volume[quarter] += weight[i] - 1
+        records[quarter, fault] += 1
+        faults[i] = fault
+    touched[0], touched[1] = low, high
