@@ -4,13 +4,13 @@ Usage: python benchmarks/san_francisco.py [OUTPUT] [--set KEY=VALUE ...]
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import yaml
+from measure import public_data
 
 
 def main() -> None:
@@ -18,9 +18,7 @@ def main() -> None:
     parser.add_argument("output", nargs="?", type=Path, default=Path("out/san-francisco"))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    data = Path(os.environ.get("CITYTIDE_DATA", Path(__file__).parents[2] / "shared" / "data")) / "san-francisco"
-    if not data.is_dir():
-        sys.exit(f"Skipped: no public data at {data}; set CITYTIDE_DATA.")
+    data = public_data("san-francisco")
 
     city = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()) | {"output": "."}
     for source in (city["regions"], *city["inputs"].values()):

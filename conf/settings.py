@@ -85,6 +85,7 @@ class Config(Settings):
     inputs: Inputs = Inputs()
     label_map: dict[str, str] = {}
     holidays: str | Literal[False] | None = None
+    simulated: bool = False  # the report says so
     seed: Annotated[int, Field(ge=0)] = 0
     stays: Stays = Stays()
     anchors: Anchors = Anchors()

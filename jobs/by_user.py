@@ -61,7 +61,7 @@ class ByUser:
 def shuffle_by_user(job: Job, feed: Feed) -> ByUser:
     """Read, hash, screen and scatter the feed. That much runs now, since its survey shapes the rest."""
     packer = _Packer(job, feed)
-    context = job.spark.sparkContext
+    context = job.context
     buckets = task_count(feed.rows, context.defaultParallelism)
     surveyor = Surveyor(job, feed)
     blocks = exchange(

@@ -9,6 +9,7 @@ from citytide.storage.key import load_key
 from citytide.storage.store import Store
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 
@@ -25,11 +26,17 @@ class Job:
         return load_key(self.store, create=True)
 
     @cached_property
-    def spark(self) -> "SparkSession":
+    def context(self) -> "SparkContext":
         """Started on first use, so that a run with nothing to build starts no JVM."""
+        from citytide.jobs.session import spark_context
+
+        return spark_context(self.config.spark, sedona=self.config.inputs.labels is not None)
+
+    @cached_property
+    def spark(self) -> "SparkSession":
         from citytide.jobs.session import spark_session
 
-        return spark_session(self.config.spark, sedona=self.config.inputs.labels is not None)
+        return self.context and spark_session()
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class FileFeed:
 
     def map(self, task: Task) -> RDD:
         """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files."""
-        context = self._job.spark.sparkContext
+        context = self._job.context
         target = self.rows / task_count(self.rows, context.defaultParallelism)
         groups: dict[int, list[Any]] = {}
         before = 0

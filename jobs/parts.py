@@ -21,7 +21,7 @@ def read_by_part(job: Job, *tables: str, prefix: str = "") -> RDD:
     parts = [
         (part, dict(files)) for part, files in sorted(paths.items()) if tables[0] in files and part.startswith(prefix)
     ]
-    return job.spark.sparkContext.parallelize(parts, max(1, len(parts))).map(
+    return job.context.parallelize(parts, max(1, len(parts))).map(
         lambda part: (part[0], *(read_parts(table, part[1].get(table, [])) for table in tables))
     )
 

@@ -5,40 +5,45 @@ import shutil
 import sys
 from pathlib import Path
 
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
+import citytide.conf
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Spark
 
 SEDONA_PACKAGE = "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1"
 _FETCHED_JAR = Path.home() / ".ivy2.5.2" / "jars" / "org.apache.sedona_sedona-spark-shaded-4.1_2.13-1.9.1.jar"
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
-
-_LOCAL = {
-    "spark.master": "local[*]",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    # Packed blocks hardly compress, and checksums of a local disk buy nothing.
-    "spark.shuffle.compress": "false",
-    "spark.shuffle.checksum.enabled": "false",
-    "spark.buffer.size": str(1 << 20),
-    "spark.python.daemon.module": "citytide.jobs.daemon",
-    "spark.sql.session.timeZone": "UTC",
-}
-# The JVM mostly moves bytes here: the optimising compiler and a concurrent collector would only take cores from Python.
-_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC -XX:-UsePerfData"
+_LOCAL_SETTINGS = Path(citytide.conf.__file__).with_name("local.properties")
 
 
-def spark_session(settings: Spark | None = None, sedona: bool = False) -> SparkSession:
-    """Return the active session, or start one. `sedona` says that a job will need Sedona's jar."""
-    if active := SparkSession.getActiveSession():
-        return active
+def spark_context(settings: Spark | None = None, sedona: bool = False) -> SparkContext:
+    """Return the running context, or start one. `sedona` says that a job will need Sedona's jar.
+
+    Jobs on packed blocks need no more than this, and Spark SQL takes two more seconds to load.
+    """
+    if SparkContext._active_spark_context:
+        return SparkContext._active_spark_context
     settings = settings or Spark()
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     properties = {} if submitted else _local_properties(settings, sedona)
-    return SparkSession.builder.appName("citytide").config(map=properties | settings.properties).getOrCreate()
+    if submitted:
+        SparkContext._ensure_initialized()  # so that the configuration below starts from spark-submit's
+    conf = SparkConf().setAll([(key, str(value)) for key, value in (properties | settings.properties).items()])
+    try:
+        return SparkContext(conf=conf)
+    except PySparkRuntimeError:
+        raise CitytideError(
+            "Spark did not start: see its messages above. It needs Java 17 or later and, once, to fetch Sedona's jar; "
+            f"on a closed network, set spark.sedona_jar to a copy of {SEDONA_PACKAGE}."
+        ) from None
+
+
+def spark_session(settings: Spark | None = None, sedona: bool = False) -> SparkSession:
+    spark_context(settings, sedona)
+    return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
 
 
 def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
@@ -46,12 +51,14 @@ def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
         raise CitytideError("Spark needs Java 17 or later. Install it (apt install default-jre), or set JAVA_HOME.")
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    cores = os.cpu_count() or 1
+    cores, lines = os.cpu_count() or 1, _LOCAL_SETTINGS.read_text().splitlines()
     properties: dict[str, str | bool] = {
-        **_LOCAL,
+        **dict(line.split(maxsplit=1) for line in lines if line.startswith("spark.")),
+        "spark.app.name": "citytide",
+        "spark.ui.showConsoleProgress": sys.stderr.isatty(),
         "spark.driver.memory": f"{max(1024, 256 * cores)}m",
         "spark.sql.shuffle.partitions": str(cores),
-        "spark.driver.extraJavaOptions": f"{_JVM_OPTIONS} -Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()}",
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()}",
     }
     jar = Path(settings.sedona_jar or _FETCHED_JAR)
     if jar.exists():

@@ -56,7 +56,7 @@ class Surveyor:
 
     def __init__(self, job: Job, feed: Feed) -> None:
         self._config, self._feed = job.config, feed
-        self._reports = job.spark.sparkContext.accumulator({}, _ByTask())
+        self._reports = job.context.accumulator({}, _ByTask())
 
     def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]]) -> RDD:
         reports = self._reports

@@ -145,10 +145,11 @@ def _add_presence(
             kind = (_LONG_LOCAL if dwell_s >= long_s else _BRIEF_LOCAL) + (anchors.local == 0)
             member = (1 << kind) | (lives << _RESIDENTS) | (works << _WORKERS) | ((lives and works) << _BOTH)
             for slot in range(SLOTS):
-                now = member if present[weekday] >> slot & 1 else 0
+                now = np.int64(member) * (present[weekday] >> slot & 1)
                 if now != crowds:
                     for channel in range(_RESIDENTS, _MAX_RADIUS):
-                        if change := (now >> channel & 1) - (crowds >> channel & 1):
+                        change = (now >> channel & 1) - (crowds >> channel & 1)
+                        if change:
                             count = _add(out, count, region, channel, (monday + weekday) * SLOTS + slot, change)
                     crowds = now
     return count

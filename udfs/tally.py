@@ -53,11 +53,10 @@ class Counts:
 
 class Tally:
     def __init__(self) -> None:
-        # Pages that are never touched take no memory, so a row for every quarter hour up to 2100 is cheap.
-        self._records = np.zeros((_LATEST // QUARTER_S, len(FAULTS)), np.int64)
-        self._extra_volume = np.zeros(len(self._records))
+        self._first = 0  # row 0 is for records with no usable time, and row 1 for this quarter hour
+        self._records = np.zeros((1, len(FAULTS)), np.int64)
+        self._extra_volume = np.zeros(1)
         self._squares = np.zeros(361 * 181, np.int64)
-        self._touched = np.array([len(self._records), 0])
         self._unknown_ids: Counter[str] = Counter()
         self.malformed = 0
 
@@ -78,14 +77,25 @@ class Tally:
         weight: np.ndarray | None = None,
     ) -> None:
         """Add faults of time and position to `faults`, in place, and count every record."""
-        _screen(faults, time, lon, lat, weight, self._records, self._extra_volume, self._squares, self._touched)
+        if time is not None:
+            self._make_room(*_quarter_range(time))
+        _screen(faults, time, lon, lat, weight, self._records, self._extra_volume, self._squares, self._first)
+
+    def _make_room(self, low: int, high: int) -> None:
+        if low <= high:
+            self._first = self._first or low
+            before, after = max(self._first - low, 0), max(high - self._first + 2 - len(self._records), 0)
+            if before or after:
+                at = np.repeat([1, len(self._records)], [before, after])
+                self._records = np.insert(self._records, at, 0, axis=0)
+                self._extra_volume = np.insert(self._extra_volume, at, 0)
+                self._first -= before
 
     def counts(self) -> Counts:
-        low, high = self._touched
-        quarters = np.concatenate(([0], low + np.flatnonzero(self._records[low : high + 1].any(axis=1))))
-        records = self._records[quarters]
+        rows = np.concatenate(([0], 1 + np.flatnonzero(self._records[1:].any(axis=1))))
+        quarters, records = np.where(rows, rows - 1 + self._first, 0), self._records[rows]
         squares = {int(key): int(self._squares[key]) for key in np.flatnonzero(self._squares)}
-        volume = records[:, 0] + self._extra_volume[quarters]
+        volume = records[:, 0] + self._extra_volume[rows]
         return Counts(quarters, records, volume, squares, self._unknown_ids, self.malformed)
 
 
@@ -98,6 +108,15 @@ _is_placed = inlined(is_placed)
 
 
 @kernel
+def _quarter_range(time: np.ndarray) -> tuple[int, int]:
+    low, high = _LATEST, 0
+    for i in range(len(time)):
+        plausible = (time[i] >= _EARLIEST) & (time[i] < _LATEST)
+        low, high = min(low, time[i] if plausible else _LATEST), max(high, time[i] if plausible else 0)
+    return low // QUARTER_S, high // QUARTER_S
+
+
+@kernel
 def _screen(
     faults: np.ndarray,
     time: np.ndarray | None,
@@ -107,15 +126,13 @@ def _screen(
     records: np.ndarray,
     extra_volume: np.ndarray,
     squares: np.ndarray,
-    touched: np.ndarray,
+    first_quarter: int,
 ) -> None:
-    low, high = uint64(touched[0]), uint64(touched[1])
     for i in range(len(faults)):
-        fault, quarter = uint64(faults[i]), uint64(0)
+        fault, row = uint64(faults[i]), uint64(0)
         if time is not None:
             if _EARLIEST <= time[i] < _LATEST:
-                quarter = uint64(time[i]) // uint64(QUARTER_S)
-                low, high = min(low, quarter), max(high, quarter)
+                row = uint64(time[i]) // uint64(QUARTER_S) - uint64(first_quarter - 1)
             elif fault != NO_USER:
                 fault = uint64(_NO_TIME if time[i] == NO_TIME else _IMPLAUSIBLE_TIME)
         if lon is not None and lat is not None and fault == 0:
@@ -124,7 +141,6 @@ def _screen(
             else:
                 fault = uint64(_NO_POSITION)
         if weight is not None and fault == 0:
-            extra_volume[quarter] += weight[i] - 1
-        records[quarter, fault] += 1
+            extra_volume[row] += weight[i] - 1
+        records[row, fault] += 1
         faults[i] = fault
-    touched[0], touched[1] = low, high

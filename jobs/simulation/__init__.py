@@ -77,7 +77,7 @@ def _write_config(folder: Path, settings: Simulation) -> Path:
     path = folder / "CITY.yaml"
     path.write_text(
         f"# A simulated city: {settings.users} users, {settings.days} days, seed {settings.seed}.\n"
-        f"timezone: {TIMEZONE}\noutput: out\nregions: {{grid_m: 250}}\ninputs:\n"
+        f"timezone: {TIMEZONE}\nsimulated: true\noutput: out\nregions: {{grid_m: 250}}\ninputs:\n"
         + "".join(f"  {name}: {{path: {location}}}\n" for name, location in inputs.items())
     )
     return path

@@ -1,0 +1,49 @@
+"""Whole processes timed from outside, with every child counted."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+DATA = Path(os.environ.get("CITYTIDE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_gb: float  # resident memory, summed over the process tree: shared pages count once per process
+    output: str
+
+    def __str__(self):
+        return f"{self.seconds:6.1f} s {self.peak_gb:5.1f} GB"
+
+
+def measure(*command, env=None):
+    """The clock stops when the command and every child that holds its output, such as a JVM, have ended."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env, text=True)
+    while True:
+        try:
+            output, _ = process.communicate(timeout=0.25)
+            break
+        except subprocess.TimeoutExpired:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+    seconds = time.perf_counter() - started
+    if process.returncode:
+        raise SystemExit(f"{command} failed:\n{output}")
+    return Measurement(seconds, peak / 1e9, output)
+
+
+def public_data(name):
+    if not (DATA / name).exists():
+        print(f"Skipped: no {DATA / name}. Set CITYTIDE_DATA.")
+        raise SystemExit(0)
+    return (DATA / name).resolve()

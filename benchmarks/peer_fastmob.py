@@ -1,0 +1,34 @@
+"""fastmob in its fastest set-up (Polars, ids as categorical codes): records to stays, homes and workplaces.
+
+python benchmarks/peer_fastmob.py RECORDS_FOLDER OUTPUT_FOLDER [--stays-only]
+"""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+from fastmob.measures.individual.home_location import home_location
+from fastmob.measures.individual.work_location import work_location
+from fastmob.preprocessing import stay_locations
+
+COLUMNS = {"datetime_col": "time", "lat_col": "lat", "lng_col": "lon", "uid_col": "user"}
+
+
+def read(folder):
+    if any(folder.glob("*.csv")):
+        types = {"user": pl.Categorical, "time": pl.Datetime("ms")}
+        records = pl.scan_csv(folder / "*.csv", schema_overrides=types)
+    else:
+        records = pl.scan_parquet(folder / "*.parquet").with_columns(pl.col("time").dt.replace_time_zone(None))
+    return records.with_columns(pl.col("user").cast(pl.Categorical).to_physical()).collect(engine="streaming")
+
+
+if __name__ == "__main__":
+    folder, output = map(Path, sys.argv[1:3])
+    output.mkdir(parents=True, exist_ok=True)
+    stays = stay_locations(read(folder), minutes_for_a_stop=30, spatial_radius_km=0.5, **COLUMNS)
+    stays.write_parquet(output / "stays.parquet")
+    if "--stays-only" not in sys.argv:
+        home_location(stays, **COLUMNS).write_parquet(output / "homes.parquet")
+        work_location(stays, **COLUMNS).write_parquet(output / "workplaces.parquet")
+    print(f"{len(stays):,} stays")

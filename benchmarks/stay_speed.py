@@ -1,0 +1,83 @@
+"""Simulated records to stays and anchors, whole process against whole process, beside fastmob.
+
+python benchmarks/stay_speed.py FOLDER [--users N] [--days N] [--csv] [--repeats N]
+
+The default city has 150 million records and takes 5 GB of disk. It is kept in FOLDER for the next run.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.dataset
+import pyarrow.parquet as pq
+from measure import BIN, measure
+
+HERE = Path(__file__).parent
+DECODE = """
+import sys, pathlib, concurrent.futures as futures, os, pyarrow.parquet as pq
+def decode(path): return sum(len(b) for b in pq.ParquetFile(path).iter_batches(1 << 16, use_threads=False))
+with futures.ThreadPoolExecutor(os.cpu_count()) as pool: sum(pool.map(decode, pathlib.Path(sys.argv[1]).glob('*.parquet')))
+"""
+
+
+def prepare(folder, users, days, as_csv):
+    city = folder / f"{users}x{days}"
+    if not (city / "CITY.yaml").exists():
+        options = [f"--set={option}" for option in ("position=lonlat", "truth=false", "taxis=0")]
+        measure(BIN / "citytide", "simulate", city, "--users", users, "--days", days, "--seed", 7, *options)
+    if as_csv and not (city / "csv").exists():
+        (city / "csv").mkdir()
+        for path in sorted((city / "signalling").glob("*.parquet")):
+            rows = pq.read_table(path)
+            local = rows["time"].cast(pa.timestamp("s", "Asia/Shanghai"))
+            rows = rows.set_column(1, "time", pa.compute.local_timestamp(local))
+            options = pyarrow.csv.WriteOptions(quoting_style="none")
+            pyarrow.csv.write_csv(rows, city / "csv" / f"{path.stem}.csv", options)
+    return city
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--users", type=int, default=540_000)
+    parser.add_argument("--days", type=int, default=7)
+    parser.add_argument("--csv", action="store_true")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="*", help="names of the routes to time")
+    arguments = parser.parse_args()
+    city = prepare(arguments.folder.absolute(), arguments.users, arguments.days, arguments.csv)
+    records, output = city / ("csv" if arguments.csv else "signalling"), city / "timed"
+    settings = [f"inputs.signalling={records}", f"output={output}"]
+    run = ["run", city / "CITY.yaml", "stays", *(f"--set={setting}" for setting in settings)]
+    python = f"import citytide; citytide.run({str(city / 'CITY.yaml')!r}, 'stays', overrides={settings!r})"
+    properties = HERE.parent / "conf" / "local.properties"
+    routes = {
+        "fastmob": [sys.executable, HERE / "peer_fastmob.py", records, output, *["--stays-only"] * arguments.csv],
+        "command": [BIN / "citytide", *run],
+        "python": [sys.executable, "-c", python],
+        "spark-submit": [BIN / "spark-submit", "--properties-file", properties, HERE.parent / "jobs/submit.py", *run],
+    }
+    if not arguments.csv:
+        routes["decoding"] = [sys.executable, "-c", DECODE, records]
+    routes = {name: command for name, command in routes.items() if name in (arguments.only or routes)}
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+    print(f"{pyarrow.dataset.dataset(city / 'signalling').count_rows():,} simulated records, {os.cpu_count()} cores")
+    seconds = {name: [] for name in routes}
+    for _ in range(arguments.repeats):
+        for name, command in routes.items():
+            shutil.rmtree(output, ignore_errors=True)
+            result = measure(*command, env=environment)
+            seconds[name].append(result.seconds)
+            print(f"{name:<13}{result}", flush=True)
+    for name in routes.keys() - {"fastmob"} if "fastmob" in routes else ():
+        print(f"{name}: {median(seconds['fastmob']) / median(seconds[name]):.2f} times as fast as fastmob (medians)")
+
+
+if __name__ == "__main__":
+    main()
