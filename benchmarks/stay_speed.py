@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 DECODE = """
 import sys, pathlib, concurrent.futures as futures, os, pyarrow.parquet as pq
 def decode(path): return sum(len(b) for b in pq.ParquetFile(path).iter_batches(1 << 16, use_threads=False))
-with futures.ThreadPoolExecutor(os.cpu_count()) as pool: sum(pool.map(decode, pathlib.Path(sys.argv[1]).glob('*.parquet')))
+sum(futures.ThreadPoolExecutor(os.cpu_count()).map(decode, pathlib.Path(sys.argv[1]).glob('*.parquet')))
 """
 
 

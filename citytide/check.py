@@ -9,22 +9,37 @@ from citytide.plan import is_current, needs, obstacle, recipe
 from citytide.steps import STEPS
 from citytide.storage.key import key_fingerprint, load_key
 from citytide.storage.reading import open_input
+from citytide.storage.reading.extent import extent_of, require_overlap
+from citytide.storage.reading.masking import file_names_masked, mask_file_names
 from citytide.storage.store import Store
 from citytide.training import METHODS
+
+_LARGE = ("signalling", "taxis", "trips", "flows", "transfers", "pois")
 
 
 def check(config: Config) -> tuple[str, bool]:
     """The text to show, and whether every input could be read."""
-    lines, sound = [], True
-    for name in (*Inputs.model_fields, "regions", "boundary", "exclude"):
+    lines, sound, first = [], True, None
+    for name in ("regions", "boundary", *Inputs.model_fields, "exclude"):
         if not (given := config.input(name)):
             continue
-        lines.append(f"{name}: {given.path or given.table}")
+        found = ["a catalog table, which Spark reads"] if given.table else []
         try:
-            text = str(open_input(config, name).describe()) if given.path else "a catalog table, which Spark reads"
+            with file_names_masked(config):
+                if given.path:
+                    source = open_input(config, name)
+                    found.append(str(source.describe()))
+                    if name not in _LARGE:
+                        source.table()  # raises as a run would
+                    extent = extent_of(source)
+                    found += [mask_file_names(config, line) for line in extent.lines(config.timezone)]
+                    if extent.box:
+                        first = first or (source.path, extent.box)
+                        require_overlap(source.path, extent.box, *first)
         except CitytideError as error:
-            text, sound = f"PROBLEM: {error}", False
-        lines += [indent(text, "  "), ""]
+            found.append(f"PROBLEM: {error}")
+            sound = False
+        lines += [f"{name}: {given.path or given.table}", indent("\n".join(found), "  "), ""]
     if sound:
         lines += ["A run would do this:", *(f"  {name:<14}{state}" for name, state in _states(config).items())]
     return "\n".join(lines), sound

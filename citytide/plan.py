@@ -4,7 +4,6 @@ import hashlib
 import json
 import uuid
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
 from citytide.conf.base import unknown_name
@@ -12,7 +11,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.conf.tables import FORMAT_VERSION
 from citytide.steps import STEPS
-from citytide.storage.reading.listing import list_files
+from citytide.storage.reading.listing import file_versions
 from citytide.storage.results import stored_fingerprint
 from citytide.storage.store import Store
 from citytide.training import METHODS
@@ -79,7 +78,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
     for role in step.inputs(config) if step else ():
         if given := config.input(role):
             # A catalog doesn't say when a table last changed, so what is made from one is never current.
-            files = [astuple(file) for file in list_files(given.path)] if given.path else [(uuid.uuid4().hex,)]
+            files = file_versions(given.path) if given.path else {"": [uuid.uuid4().int]}
             inputs[role] = {"settings": given.model_dump(mode="json", exclude_defaults=True), "files": files}
     made_from = {
         "format_version": FORMAT_VERSION,

@@ -1,6 +1,7 @@
 """Builds what the targets need and skips what is current, like make."""
 
 import logging
+import os
 import re
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
 from citytide.plan import REPORT, fingerprint, is_current, make_plan, needs, recipe
 from citytide.steps import STEPS
-from citytide.storage.key import key_fingerprint
+from citytide.storage.key import KEY_VARIABLE, key_fingerprint
+from citytide.storage.reading.masking import file_names_masked
 from citytide.storage.store import Manifest
 
 log = logging.getLogger("citytide")
@@ -28,8 +30,9 @@ def run(config: ConfigLike, *targets: str, overrides: Iterable[str] = (), tables
     `config` is the path of a YAML file, or the same settings as a mapping. Returns the output folder.
     """
     job = Job(load_config(config, overrides))
-    plan = make_plan(job.config, targets, tables_only)
-    with progress(), job.store.locked():
+    with file_names_masked(job.config):
+        plan = make_plan(job.config, targets, tables_only)
+    with file_names_masked(job.config), progress(), job.store.locked():
         for name in plan:
             if name == REPORT:
                 from citytide.report import write_report
@@ -99,7 +102,9 @@ def _errors_from_tasks() -> Iterator[None]:
 def _train(job: Job, method: str, digest: str) -> str:
     """In a process of its own: torch and Spark share neither memory nor threads."""
     command = [sys.executable, "-P", "-m", "citytide.training", method, digest]
-    done = subprocess.run(command, input=job.config.model_dump_json().encode(), stdout=subprocess.PIPE, check=False)
+    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+    settings = job.config.model_dump_json().encode()
+    done = subprocess.run(command, input=settings, stdout=subprocess.PIPE, env=environment, check=False)
     if done.returncode == 2:
         raise CitytideError(done.stdout.decode(errors="replace").strip())
     if done.returncode:

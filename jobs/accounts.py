@@ -82,13 +82,13 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None) -> dict[str,
 
 def keep_earlier_days(job: Job, table: str, name: str, facts: dict[str, Any]) -> None:
     """Operators delete old raw files. A rebuild without them must not silently drop their days."""
-    from citytide.storage.reading.listing import list_files
+    from citytide.storage.reading.listing import file_versions
 
     earlier, spec = job.store.manifest(table), job.config.input(name)
     made_from = earlier.recipe["inputs"].get(name) if earlier else None
     if not (earlier and spec and spec.path and made_from and made_from["settings"]["path"] == spec.path):
         return
-    if {file[0] for file in made_from["files"]} <= {file.path for file in list_files(spec.path)}:
+    if made_from["files"].keys() <= file_versions(spec.path).keys():
         return
     before, now = (
         {day for day, measure, _ in f["quality"] if measure == "used"} for f in (earlier.facts["inputs"][name], facts)

@@ -28,9 +28,14 @@ class Job:
     @cached_property
     def context(self) -> "SparkContext":
         """Started on first use, so that a run with nothing to build starts no JVM."""
-        from citytide.jobs.session import spark_context
+        from citytide.jobs.session import has_sedona_jar, spark_context
 
-        return spark_context(self.config.spark, sedona=self.config.inputs.labels is not None)
+        return spark_context(self.config.spark, sedona=has_sedona_jar(self.config.spark) or self._joins_shapes())
+
+    def _joins_shapes(self) -> bool:
+        from citytide.storage.reading import open_input
+
+        return bool(self.config.inputs.labels and {"geometry", "lon"} & open_input(self.config, "labels").roles)
 
     @cached_property
     def spark(self) -> "SparkSession":

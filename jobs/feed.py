@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from citytide.jobs.bridge import map_batches
 from citytide.jobs.context import Job
 from citytide.storage.reading import Batch, open_batches, open_input
+from citytide.storage.reading.source import parse_batch
 
 ROWS_PER_TASK = 4_000_000
 Task = Callable[[int, Iterator[Batch]], Iterable[Any]]
@@ -62,7 +63,7 @@ class FrameFeed:
 
     def map(self, task: Task) -> RDD:
         parse = self._parse
-        return map_batches(self._frame, lambda number, batches: task(number, (Batch(parse(b), 0) for b in batches)))
+        return map_batches(self._frame, lambda number, batches: task(number, (parse_batch(parse, b) for b in batches)))
 
     def first_fault(self, task: int) -> str | None:
         return None

@@ -14,6 +14,7 @@ from citytide.udfs.gazetteer import Gazetteer
 from citytide.udfs.locators import Hexagons, Locator, Polygons, Squares, StudyArea
 
 Centre = tuple[float, float] | None
+MAX_REGIONS = 1_000_000
 _SAME_CITY_DEGREES = 2
 
 
@@ -49,12 +50,20 @@ def check_overlap(path: str, located: int, total: int, survey: Survey) -> None:
         )
 
 
+def require_few_regions(count: int) -> None:
+    if count > MAX_REGIONS:
+        raise CitytideError(
+            f"{count:,} regions is past the limit of {MAX_REGIONS:,}. Use larger ones, or a `boundary`."
+        )
+
+
 def _outline(config: Config, name: str) -> Any:
     return open_input(config, name).geo().union_all() if config.input(name) else None
 
 
 def _own_polygons(config: Config, area: StudyArea) -> Polygons:
     frame = open_input(config, "regions").geo()
+    require_few_regions(frame["region"].nunique())
     frame = frame[frame.geometry.notna() & ~frame.geometry.is_empty]
     if frame["region"].duplicated().any():  # the parts of one region, each in its own row
         frame = frame.dissolve("region", as_index=False)

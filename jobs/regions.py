@@ -5,14 +5,11 @@ from collections.abc import Iterable
 import pyarrow as pa
 from geopandas import GeoDataFrame
 
-from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.jobs.context import Built, Job
-from citytide.jobs.locating import make_locator
+from citytide.jobs.locating import make_locator, require_few_regions
 from citytide.storage.store import Draft
 from citytide.udfs.locators import Polygons
-
-MAX_REGIONS = 1_000_000
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
@@ -27,9 +24,6 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 def region_polygons(config: Config, in_use: Iterable[str]) -> GeoDataFrame:
     locator = make_locator(config, None)
     ids = locator.ids if isinstance(locator, Polygons) else pa.array(sorted(in_use), pa.string())
-    if len(ids) > MAX_REGIONS:
-        raise CitytideError(
-            f"{len(ids):,} regions is past the limit of {MAX_REGIONS:,}. Use larger ones, or a `boundary`."
-        )
+    require_few_regions(len(ids))
     polygons = locator.geometries(ids) if len(ids) else []
     return GeoDataFrame({"region": ids.to_pandas()}, geometry=polygons, crs="EPSG:4326")

@@ -1,8 +1,10 @@
 """The Spark session: the caller's if there is one, otherwise a local one tuned for a single machine."""
 
+import atexit
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from pyspark import SparkConf, SparkContext
@@ -49,12 +51,14 @@ def spark_session(settings: Spark | None = None, sedona: bool = False) -> SparkS
 def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise CitytideError("Spark needs Java 17 or later. Install it (apt install default-jre), or set JAVA_HOME.")
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    if str(settings.properties.get("spark.master", "local")).startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     cores, lines = os.cpu_count() or 1, _LOCAL_SETTINGS.read_text().splitlines()
     properties: dict[str, str | bool] = {
         **dict(line.split(maxsplit=1) for line in lines if line.startswith("spark.")),
         "spark.app.name": "citytide",
+        "spark.local.dir": _private_scratch(),
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
         "spark.driver.memory": f"{max(1024, 256 * cores)}m",
         "spark.sql.shuffle.partitions": str(cores),
@@ -68,6 +72,17 @@ def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
     elif sedona:
         properties["spark.jars.packages"] = SEDONA_PACKAGE
     return properties
+
+
+def _private_scratch() -> str:
+    """Shuffle files hold people's traces, and Spark would leave them readable by every user of the machine."""
+    folder = tempfile.mkdtemp(prefix="citytide-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def has_sedona_jar(settings: Spark) -> bool:
+    return bool(settings.sedona_jar) or _FETCHED_JAR.exists()
 
 
 def with_sedona(spark: SparkSession) -> SparkSession:

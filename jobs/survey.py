@@ -67,6 +67,7 @@ class Surveyor:
             def counted() -> Iterator[Batch]:
                 for batch in batches:
                     tally.malformed += batch.malformed
+                    tally.garbled += batch.garbled
                     yield batch
 
             yield from task(number, counted(), tally)
@@ -129,6 +130,6 @@ def check_rhythm(config: Config, path: str, moves_per_hour: np.ndarray, days: Lo
     if quietest is not None:
         raise CitytideError(
             f"{path}: people move least at about {quietest}:00 {config.timezone} time, and much at 3:00, so its clock "
-            f"seems some {abs((quietest - 3 + 12) % 24 - 12)} hours off. If its times are in another zone, such as UTC, "
+            f"is some {abs((quietest - 3 + 12) % 24 - 12)} hours off. If its times are in another zone, such as UTC, "
             "give that as the input's `timezone`. If the rhythm is real, set quality.check_rhythm to false."
         )

@@ -6,7 +6,7 @@ from citytide.conf.settings import Config
 
 
 def write_report(config: Config) -> Path:
-    """Write `report.html` under `output`: one file that needs no network, made from `results/` alone."""
+    """Write `report.html` under `output`: one file that needs no network."""
     from citytide.report.page import write_page
 
     return write_page(config)

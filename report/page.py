@@ -1,4 +1,4 @@
-"""report.html, from the published results alone, so that it is as safe to pass on as they are."""
+"""report.html, from the published results and withheld counts, so that it is safe to pass on."""
 
 from base64 import b64encode
 from importlib.resources import files
@@ -10,6 +10,7 @@ import jinja2
 
 from citytide.conf.settings import Config
 from citytide.report.charts import colours, zone_map
+from citytide.report.data import input_summaries
 from citytide.report.scores import ranked, score_cells, verdict
 from citytide.storage.results import published_methods, read_summary, result_path
 from citytide.storage.store import Store, replacing
@@ -23,9 +24,11 @@ def write_page(config: Config) -> Path:
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
         files("citytide.report").joinpath("page.html").read_text(encoding="utf-8")
     )
-    path = store.root / "report.html"
+    path, min_count = store.root / "report.html", config.privacy.min_count
+    name = store.root.parent.name if store.root.name == "out" else store.root.name
+    data = {"simulated": config.simulated, "inputs": input_summaries(store, min_count), "min_count": min_count}
     with replacing(path) as temporary:
-        temporary.write_text(template.render(name=store.root.name, sections=sections), encoding="utf-8")
+        temporary.write_text(template.render(name=name, sections=sections, **data), encoding="utf-8")
     return path
 
 

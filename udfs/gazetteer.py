@@ -36,7 +36,7 @@ class Gazetteer:
         if len(clashes):
             raise CitytideError(
                 f"{path}: {role} '{self.names[self.place[clashes[0]]]}' is listed at two positions. If one column "
-                f"doesn't identify it, name several, as in `columns: {{{role}: [lac, ci]}}`; if it moved, add valid_from."
+                f"doesn't identify it, name several, as in `{role}: [lac, ci]`; if it moved, add valid_from."
             )
 
     def index(self, ids: pa.Array) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Counts of records by time and by what became of them, taken as the records stream past."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from citytide.udfs.jit import inlined, kernel
 FAULTS = ("", "no_user", "no_time", "implausible_time", "unknown_place", "no_position", "bad_value")
 _, NO_USER, _NO_TIME, _IMPLAUSIBLE_TIME, UNKNOWN_PLACE, _NO_POSITION, BAD_VALUE = range(len(FAULTS))
 
+_LONG_ID = re.compile(r"(\w{3})\w{8,}")  # in a shifted row, a tower's column may hold a phone number
 QUARTER_S = 900  # every time zone is a whole number of quarter hours from UTC
 _EARLIEST, _LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100
 
@@ -26,6 +28,7 @@ class Counts:
     squares: dict[int, int]  # sound records per square degree, numbered from 180°W, 90°S
     unknown_ids: Counter[str]
     malformed: int
+    garbled: int  # of the records with no position, those where one was given
 
     def __add__(self, other: "Counts") -> "Counts":
         quarters, row = np.unique(np.concatenate((self.quarters, other.quarters)), return_inverse=True)
@@ -34,13 +37,14 @@ class Counts:
         np.add.at(volume, row, np.concatenate((self.volume, other.volume)))
         squares = {key: self.squares.get(key, 0) + other.squares.get(key, 0) for key in self.squares | other.squares}
         unknown_ids = self.unknown_ids + other.unknown_ids
-        return Counts(quarters, records, volume, squares, unknown_ids, self.malformed + other.malformed)
+        malformed, garbled = self.malformed + other.malformed, self.garbled + other.garbled
+        return Counts(quarters, records, volume, squares, unknown_ids, malformed, garbled)
 
     @property
     def unreadable(self) -> int:
         """Rows that could not be understood. A missing position or an unknown tower is not a misreading."""
         faults = [NO_USER, _NO_TIME, _IMPLAUSIBLE_TIME, BAD_VALUE]
-        return self.malformed + int(self.records[:, faults].sum())
+        return self.malformed + self.garbled + int(self.records[:, faults].sum())
 
     @property
     def centre(self) -> tuple[float, float] | None:
@@ -58,7 +62,7 @@ class Tally:
         self._extra_volume = np.zeros(1)
         self._squares = np.zeros(361 * 181, np.int64)
         self._unknown_ids: Counter[str] = Counter()
-        self.malformed = 0
+        self.malformed = self.garbled = 0
 
     def unknown(self, faults: np.ndarray, ids: pa.Array, unknown: np.ndarray) -> None:
         """Mark the rows whose tower, stop or region no table lists, and remember the commonest such ids."""
@@ -66,7 +70,7 @@ class Tally:
             faults[unknown & (faults == 0)] = UNKNOWN_PLACE
             seen = ids.filter(unknown).cast(pa.string()).drop_null().value_counts()
             for entry in seen.sort("descending", by="counts")[:20].to_pylist():
-                self._unknown_ids[entry["values"]] += entry["counts"]
+                self._unknown_ids[_LONG_ID.sub(r"\1…", entry["values"])] += entry["counts"]
 
     def screen(
         self,
@@ -96,7 +100,7 @@ class Tally:
         quarters, records = np.where(rows, rows - 1 + self._first, 0), self._records[rows]
         squares = {int(key): int(self._squares[key]) for key in np.flatnonzero(self._squares)}
         volume = records[:, 0] + self._extra_volume[rows]
-        return Counts(quarters, records, volume, squares, self._unknown_ids, self.malformed)
+        return Counts(quarters, records, volume, squares, self._unknown_ids, self.malformed, self.garbled)
 
 
 def is_placed(lon: Any, lat: Any) -> Any:

@@ -1,6 +1,7 @@
 """The files that a path, folder, glob or URI stands for."""
 
 import glob
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -119,3 +120,10 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     if pattern[0] == "**":
         return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
     return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def file_versions(path: str) -> dict[str, list[int]]:
+    """Each file's size and time, under a digest of its path: a file may be named after a person."""
+    return {
+        hashlib.sha256(file.path.encode()).hexdigest()[:16]: [file.size, file.modified_ns] for file in list_files(path)
+    }

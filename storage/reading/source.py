@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.roles import AMOUNTS, COORDINATES, MAY_BE_EMPTY, PERSONAL, POINT, ROLES, TIMES
+from citytide.conf.roles import AMOUNTS, COORDINATES, MAY_BE_EMPTY, PERSONAL, POINT, POINTS, ROLES, TIMES
 from citytide.storage.reading import values
 from citytide.storage.reading.arrays import from_numpy, matching, repeated, to_numpy
 from citytide.storage.reading.files import Chunk, File, Span, path_columns
@@ -34,6 +34,7 @@ _EXPECTED = {
 class Batch:
     rows: pa.RecordBatch  # a column for each role; null where a value is missing or cannot be read
     malformed: int  # lines that could not be split into columns
+    garbled: int = 0  # rows whose position is given, but cannot be read
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,11 @@ class Source:
         """Stream a piece on one thread. Ids of `user`, `vehicle` and `tower` may change type between batches."""
         for chunk, rows in piece.raw():
             if len(rows) or chunk.malformed:
-                yield Batch(piece.parser(rows), chunk.malformed)
+                yield parse_batch(piece.parser, rows, chunk.malformed)
 
     def first_fault(self, piece: Piece) -> str | None:
         """Where the first malformed line or unreadable required value is, and what is wrong with it."""
-        faults = (self._fault(piece, chunk, rows, piece.parser(rows)) for chunk, rows in piece.raw())
+        faults = (self.fault(piece, chunk, rows, piece.parser(rows)) for chunk, rows in piece.raw())
         return next(filter(None, faults), None)
 
     def table(self) -> pa.Table:
@@ -111,7 +112,7 @@ class Source:
         for piece in self.pieces:
             for chunk, rows in piece.raw():
                 batches.append(piece.parser(rows))
-                if fault := self._fault(piece, chunk, rows, batches[-1], strict=True):
+                if fault := self.fault(piece, chunk, rows, batches[-1], strict=True):
                     raise CitytideError(f"{fault}. Correct or remove it.")
         if not batches:
             columns = self.parser.columns
@@ -152,9 +153,10 @@ class Source:
         files, rows = len({piece.path for piece in self.pieces}), sum(piece.rows for piece in self.pieces)
         return Description(files, rows, {name: " or ".join(facts) for name, facts in found.items()}, columns, sample)
 
-    def _fault(
+    def fault(
         self, piece: Piece, chunk: Chunk, raw: pa.RecordBatch, parsed: pa.RecordBatch, strict: bool = False
     ) -> str | None:
+        """The first fault of a chunk, if it has one."""
         needed = set(ROLES[self.name].needed(self.roles)) - MAY_BE_EMPTY
         faults = []
         if chunk.malformed and chunk.first_malformed:
@@ -182,6 +184,16 @@ class Source:
             return f"`{role}` is not {_EXPECTED[role]}"  # in a shifted row, any value may be an id
         text = " ".join(str(cell[0].as_py()) for cell in cells)
         return f"`{role}` is {text[:40]!r}, not {_EXPECTED[role]}"
+
+
+def parse_batch(parser: Parser, raw: pa.RecordBatch, malformed: int = 0) -> Batch:
+    rows = parser(raw)
+    garbled = np.zeros(len(rows), bool)
+    for x, y in POINTS:
+        if x in parser.mapping and (rows[x].null_count or rows[y].null_count):
+            given = ~(_blank(parser.raw(raw, x)[0]) | _blank(parser.raw(raw, y)[0]))
+            garbled |= given & (to_numpy(rows[x].is_null()) | to_numpy(rows[y].is_null()))
+    return Batch(rows, malformed, int(np.count_nonzero(garbled)))
 
 
 def _blank(column: pa.Array) -> np.ndarray:

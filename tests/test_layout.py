@@ -1,0 +1,38 @@
+"""Each folder imports only what docs/architecture.md allows it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import citytide
+
+ROOT = Path(__file__).parents[1]
+ALLOWED = {
+    "conf": set(),
+    "udfs": {"conf"},
+    "storage": {"udfs", "conf"},
+    "report": {"storage", "udfs", "conf"},
+    "training": {"report", "storage", "udfs", "conf"},
+    "jobs": {"storage", "udfs", "conf", "pyspark"},
+}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("folder", ALLOWED)
+def test_imports_run_one_way(folder):
+    names = {name for path in (ROOT / folder).rglob("*.py") if path.name != "submit.py" for name in imported(path)}
+    own = {name.split(".")[1] for name in names if name.startswith("citytide.")}
+    heavy = {name.split(".")[0] for name in names} & {"pyspark", *(["torch"] if folder != "training" else [])}
+    assert own | heavy <= ALLOWED[folder] | {folder}
+
+
+def test_the_example_configuration_loads():
+    assert citytide.load_config(ROOT / "conf" / "example.yaml").label_map["B2"] == "work"
