@@ -56,6 +56,7 @@ _ALL = [
         inputs=lambda c: ["flows", *_places(c)] if c.inputs.flows else [],
         settings=(*_CLOCK, "regions"),
     ),
+    Step(("support",), missing=_activity, needs=lambda c: ["flows"] if c.inputs.flows else ["trips"]),
     Step(("quality",), missing=_activity, needs=lambda c: c.tables_reading_inputs),
     Step(
         ("regions",),

@@ -6,8 +6,10 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from citytide.conf.base import Location, Settings, unknown_name
+from citytide.conf.dpmm import Dpmm
 from citytide.conf.inputs import Input, Inputs
 from citytide.conf.methods import Scoring, Ufai
+from citytide.conf.tp2e import Tp2e
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
 TripSource = Literal["signalling", "trips", "taxis"]
@@ -95,6 +97,8 @@ class Config(Settings):
     privacy: Privacy = Privacy()
     scoring: Scoring = Scoring()
     ufai: Ufai = Ufai()
+    dpmm: Dpmm = Dpmm()
+    tp2e: Tp2e = Tp2e()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
 

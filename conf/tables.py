@@ -79,6 +79,7 @@ FEATURES = {
             "support": _REAL,
         }
     ),
+    "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),
 }
 

@@ -71,7 +71,7 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None) -> dict[str,
                 minutes = min(int(np.searchsorted(shares, percent / 100)), INTERVAL_MINUTES - 1)
                 extra.append((None, f"interval_minutes_p{percent}", minutes))
     rows: list[Row] = [
-        (day and day.isoformat(), measure, value)
+        (day.isoformat() if day else None, measure, value)
         for day in sorted(by_day, key=str)
         for measure, value in by_day[day].items()
         if value

@@ -41,7 +41,7 @@ class Job:
     def spark(self) -> "SparkSession":
         from citytide.jobs.session import spark_session
 
-        return self.context and spark_session()
+        return spark_session(context=self.context)
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
         hours = timeline.slots_of(instant[inside]) // 2 % 24
         check_rhythm(job.config, feed.path, np.bincount(hours, survey.counts.volume[inside], 24), days)
     weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours})
-    timed = {key: facts[key] for key in ("span", "outages") if key in facts} or {"weekdays": weekdays}
+    timed = {"span": days.span, "outages": days.outages} if days else {"weekdays": weekdays}
     return _hourly(feed.map(add), regions, timeline), {
         "source": "flows",
         "inputs": {"flows": facts},

@@ -103,7 +103,8 @@ class _Reader:
             np.where(from_known, origin[f"origin_{a}"], destination[f"destination_{a}"]) for a in ("lon", "lat")
         ]
         timed = "start" in roles or "end" in roles
-        tally.screen(faults, time if timed else None, *((None, None) if self._regions else position), weight=count)
+        lon, lat = (None, None) if self._regions else position
+        tally.screen(faults, time if timed else None, lon, lat, count)
         user = pa.nulls(size, pa.int64())
         if "user" in roles:
             missing = rows["user"].is_null().to_numpy(zero_copy_only=False)

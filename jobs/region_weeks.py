@@ -75,7 +75,7 @@ def _flow_weeks(job: Job) -> RDD:
     facts = job.store.committed("flows").facts
     if "span" in facts:
         days = LocalDays.from_facts(job.config, facts)
-        monday, covered = days.timeline.monday, days.covered.reshape(-1, 7 * 24, 2).any(axis=2)
+        monday, covered = days.timeline.monday, days.covered.reshape(-1, 7 * 24, 2).max(axis=2)
     else:
         monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, facts["weekdays"])[None]
 
@@ -83,7 +83,7 @@ def _flow_weeks(job: Job) -> RDD:
         regions = flows["region"].combine_chunks().dictionary_encode()
         week = (filled(flows["date"].cast(pa.int32()), monday) - monday) // 7
         hour = filled(flows["weekday"], 0) * 24 + filled(flows["hour"], 0)
-        x = np.zeros((len(regions.dictionary), len(covered), len(FLOW_CHANNELS), 7 * 24), np.float32)
+        x: np.ndarray = np.zeros((len(regions.dictionary), len(covered), len(FLOW_CHANNELS), 7 * 24), np.float32)
         for channel, name in enumerate(FLOW_CHANNELS):
             x[filled(regions.indices, 0), week, channel, hour] = filled(flows[name], 0)
         x = x.reshape(*x.shape[:2], len(FLOW_CHANNELS) * 7 * 24)

@@ -25,5 +25,6 @@ def region_polygons(config: Config, in_use: Iterable[str]) -> GeoDataFrame:
     locator = make_locator(config, None)
     ids = locator.ids if isinstance(locator, Polygons) else pa.array(sorted(in_use), pa.string())
     require_few_regions(len(ids))
-    polygons = locator.geometries(ids) if len(ids) else []
-    return GeoDataFrame({"region": ids.to_pandas()}, geometry=polygons, crs="EPSG:4326")
+    return GeoDataFrame(
+        {"region": ids.to_pandas()}, geometry=locator.geometries(ids) if len(ids) else [], crs="EPSG:4326"
+    )

@@ -43,9 +43,9 @@ def spark_context(settings: Spark | None = None, sedona: bool = False) -> SparkC
         ) from None
 
 
-def spark_session(settings: Spark | None = None, sedona: bool = False) -> SparkSession:
-    spark_context(settings, sedona)
-    return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+def spark_session(sedona: bool = False, context: SparkContext | None = None) -> SparkSession:
+    context = context or spark_context(sedona=sedona)
+    return SparkSession.getActiveSession() or SparkSession(context)
 
 
 def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:

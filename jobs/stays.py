@@ -79,6 +79,6 @@ def _write_by_day(draft: Draft, rows: pa.Table, day: np.ndarray, timeline: Timel
     rows = rows.take(np.argsort(day.astype(np.int16), kind="stable"))
     sizes = np.bincount(day)
     files: dict[str, int] = {}
-    for index in np.flatnonzero(sizes):
+    for index in np.flatnonzero(sizes).tolist():
         files |= draft.write(rows.slice(sizes[:index].sum(), sizes[index]), f"day={timeline.date(index)}/{part}")
     return files

@@ -40,7 +40,7 @@ def configure(folder, settings=None, **inputs):
         paths[name] = frame
         if isinstance(frame, pd.DataFrame):
             paths[name] = folder / f"{name}.parquet"
-            frame.to_parquet(paths[name], index=False)
+            frame.to_parquet(paths[name], index=False, coerce_timestamps="us", allow_truncated_timestamps=True)
     return {"timezone": ZONE, "output": folder / "out", "inputs": paths} | (settings or {})
 
 

@@ -88,3 +88,10 @@ def test_flows_enter_by_time_or_by_hour_of_the_week(tmp_path, when):
     east = citytide.read(output, "region_weeks").set_index("region").loc[EAST]
     assert np.flatnonzero(east["x"]).tolist() == [33]
     assert east["covered"][[8, 33, 60]].tolist() == [1, 1, 0]
+
+
+def test_support_counts_each_person_once_in_a_region(tmp_path):
+    trips = pd.DataFrame({"origin": [WEST, WEST, EAST], "destination": [EAST, WEST, EAST], **TIMES})
+    support = citytide.read(build(tmp_path, "support", trips=trips.assign(user=["a", "b", "a"])), "support")
+    assert support.to_numpy().tolist() == [[WEST, 2, 6], [EAST, 1, 3]]
+    assert citytide.read(build(tmp_path, "support", trips=trips), "support")["people"].isna().all()

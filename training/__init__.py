@@ -22,10 +22,24 @@ def _activity_and_labels(config: Config) -> str | None:
     return None if config.inputs.labels else "it needs labels"
 
 
+def _labels_to_score_against(config: Config) -> list[str]:
+    return ["labels"] if config.inputs.labels else []
+
+
 METHODS: dict[str, Method] = {
     "ufai": Method(
         tables=lambda config: ("regions", "labels", "region_weeks"),
         missing=_activity_and_labels,
         settings=("seed", "scoring", "ufai", "mlflow"),
+    ),
+    "dpmm": Method(
+        tables=lambda config: ("regions", "flows", "support", *_labels_to_score_against(config)),
+        missing=lambda config: None,
+        settings=("seed", "scoring", "dpmm", "privacy", "mlflow"),
+    ),
+    "tp2e": Method(
+        tables=lambda config: ("regions", "support", *_labels_to_score_against(config)),
+        missing=lambda config: None,
+        settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),
 }

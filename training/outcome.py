@@ -15,12 +15,13 @@ class Run:
     """One model and how it scored. All of it is published, so it holds no count of people."""
 
     name: str
-    role: Literal["method", "baseline", "control"]
+    role: Literal["method", "baseline", "control", "trial"]  # a trial, such as a point of a sweep, nests in the method
     params: dict[str, Any]
     metrics: dict[str, float]
     details: dict[str, Any] = field(default_factory=dict)  # per-class figures, confusion matrix, ROC curves
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value per epoch
     model: "Callable[[DataFrame], DataFrame] | None" = None  # picklable; from raw table rows to labels
+    charts: dict[str, str] = field(default_factory=dict)  # SVG by title, for MLflow; the report shows the method's
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Outcome:
     zones: "GeoDataFrame"  # region, label, confidence, geometry
     runs: list[Run]  # the method's own first
     notes: list[str] = field(default_factory=list)  # what a reader of the map should know
+    tables: "dict[str, DataFrame]" = field(default_factory=dict)  # published as results/METHOD_NAME.parquet
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def degrees(word: int) -> float:
 
 
 @inlined
-def user_of(records: np.ndarray, row: int) -> uint64:
+def user_of(records: np.ndarray, row: int) -> int:
     return uint64(records[row, USER_LOW]) | (uint64(records[row, USER_HIGH]) << uint64(32))
 
 
@@ -45,7 +45,7 @@ def pack(
             if len(extra):
                 out[row, EXTRA] = extra[i]
             row += uint64(1)
-    return np.int64(row)
+    return int(np.int64(row))
 
 
 @kernel
@@ -117,7 +117,7 @@ def _number_users(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _slot(table: np.ndarray, mask: uint64, users: np.ndarray, user: uint64) -> uint64:
+def _slot(table: np.ndarray, mask: int, users: np.ndarray, user: int) -> int:
     slot = user & mask
     while table[slot] != 0 and users[table[slot] - uint64(1)] != user:
         slot = (slot + uint64(1)) & mask

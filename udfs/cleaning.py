@@ -76,8 +76,8 @@ def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trac
             intervals[min(np.uint64(time - previous + 30) // np.uint64(60), np.uint64(INTERVAL_MINUTES - 1))] += 1
         times[kept], extras[kept], lons[kept], lats[kept] = time, records[i, extra_word], lon, lat
         kept += np.uint64(1)
-        previous = time
-    return np.int64(kept)
+        previous = int(time)
+    return int(np.int64(kept))
 
 
 @inlined

@@ -15,7 +15,7 @@ def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
         if not len(ids.dictionary):
             return np.zeros(len(ids), np.int64)
         indices = ids.indices.fill_null(0) if ids.null_count else ids.indices
-        return pseudonyms(ids.dictionary, key)[np.from_dlpack(indices)]
+        return pseudonyms(ids.dictionary, key)[indices.to_numpy()]
     if not len(ids):
         return np.empty(0, np.int64)
     text = ids if ids.type == pa.string() else ids.cast(pa.string())
@@ -27,12 +27,12 @@ def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
 
 
 @inlined
-def _rotate(word: uint64, bits: int) -> uint64:
+def _rotate(word: int, bits: int) -> int:
     return (word << uint64(bits)) | (word >> uint64(64 - bits))
 
 
 @inlined
-def _two_rounds(a: uint64, b: uint64, c: uint64, d: uint64) -> tuple[uint64, uint64, uint64, uint64]:
+def _two_rounds(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
     for _ in range(2):
         a += b
         c += d
@@ -48,7 +48,7 @@ def _two_rounds(a: uint64, b: uint64, c: uint64, d: uint64) -> tuple[uint64, uin
 
 
 @inlined
-def _word(data: np.ndarray, at: uint64, size: int) -> uint64:
+def _word(data: np.ndarray, at: int, size: int) -> int:
     word = uint64(0)
     for byte in range(size):
         word |= uint64(data[at + uint64(byte)]) << uint64(8 * byte)
@@ -56,7 +56,7 @@ def _word(data: np.ndarray, at: uint64, size: int) -> uint64:
 
 
 @kernel
-def _siphash(data: np.ndarray, bounds: np.ndarray, key0: uint64, key1: uint64) -> np.ndarray:
+def _siphash(data: np.ndarray, bounds: np.ndarray, key0: int, key1: int) -> np.ndarray:
     """Ids advance through their words side by side, so that the rounds compile to vector instructions."""
     hashes = np.empty(len(bounds) - 1, np.uint64)
     v0, v1 = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)

@@ -1,0 +1,7 @@
+"""Settings of `dpmm`."""
+
+from citytide.conf.base import Settings
+
+
+class Dpmm(Settings):
+    pass

@@ -1,0 +1,41 @@
+"""The one way to score a clustering, so that every method without labels has the same metric names."""
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+
+from citytide.conf.settings import Config
+from citytide.storage.store import Store
+
+_SILHOUETTE_ROWS = 4000  # it is quadratic
+
+
+def given_labels(config: Config, store: Store, regions: pd.Series) -> np.ndarray:
+    """Each region's label, or None. Clusterings are scored against these, and never see them."""
+    labels = store.read("labels").to_pandas().set_index("region")["label"] if config.inputs.labels else {}
+    return np.array(regions.map(labels).astype(object).where(lambda found: found.notna(), None))
+
+
+def score_clusters(space: np.ndarray, cluster: np.ndarray, given: np.ndarray | None, seed: int) -> dict[str, float]:
+    """`space` is the feature space that a method and its baselines share. Undefined scores are left out."""
+    names, code = np.unique(cluster, return_inverse=True)
+    centres = pd.DataFrame(space).groupby(code).mean().to_numpy()
+    scores = {"clusters": len(names), "sse": ((space - centres[code]) ** 2).sum()}
+    sample = np.random.default_rng(seed).permutation(len(code))[:_SILHOUETTE_ROWS]
+    if 1 < len(np.unique(code[sample])) < len(sample):
+        scores["silhouette"] = metrics.silhouette_score(space[sample], code[sample])
+        scores["calinski_harabasz"] = metrics.calinski_harabasz_score(space, code)
+    if given is not None and (known := pd.notna(given)).sum() > 1:
+        scores["nmi"] = metrics.normalized_mutual_info_score(given[known], code[known])
+        scores["ari"] = metrics.adjusted_rand_score(given[known], code[known])
+    return {name: float(value) for name, value in scores.items()}
+
+
+def publishable(config: Config, store: Store, regions: pd.Series, group: np.ndarray) -> pd.Series:
+    """By group, whether its regions together have enough behind them for a curve or a share to be published.
+
+    People who use several regions must not count twice, so a group has as many as its fullest region.
+    """
+    support = store.read("support").to_pandas().set_index("region").reindex(regions).groupby(group)
+    people = support["people"].max()
+    return (people if people.notna().any() else support["events"].sum()) >= config.privacy.min_count
