@@ -64,8 +64,13 @@ def _from_trips(job: Job) -> tuple[RDD, dict[str, Any]]:
         raise CitytideError("Hourly flows need times. Give the `trips` input a `start` or `end` column.")
     names = job.store.committed("trips").facts["regions"]
     trips = read_by_part(job, "trips", prefix=source).map(lambda part: part[1])
-    flows = flows_of_trips(trips, pa.array(names, pa.string()), LocalDays.from_facts(job.config, facts).timeline)
-    return flows, {"source": source, "span": facts["span"], "outages": facts["outages"], "regions": names}
+    days = LocalDays.from_facts(job.config, facts)
+    flows = flows_of_trips(trips, pa.array(names, pa.string()), days.timeline)
+    return flows, {"source": source, "regions": names} | _when(days)
+
+
+def _when(days: LocalDays) -> dict[str, Any]:
+    return {"span": days.span, "outages": days.outages, "covered": days.covered_hours}
 
 
 def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
@@ -106,7 +111,7 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
         hours = timeline.slots_of(instant[inside]) // 2 % 24
         check_rhythm(job.config, feed.path, np.bincount(hours, survey.counts.volume[inside], 24), days)
     weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours})
-    timed = {"span": days.span, "outages": days.outages} if days else {"weekdays": weekdays}
+    timed = _when(days) if days else {"weekdays": weekdays}
     return _hourly(feed.map(add), regions, timeline), {
         "source": "flows",
         "inputs": {"flows": facts},

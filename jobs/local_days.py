@@ -74,6 +74,12 @@ class LocalDays:
         return self.observed & ordinary[:, None]
 
     @property
+    def covered_hours(self) -> list[tuple[str, str]]:
+        """For a manifest: each date with any covered hour, and its 24 hours as 0s and 1s."""
+        hours = self.covered.reshape(-1, 24, 2).max(axis=2).astype(int).tolist()
+        return [(str(self.timeline.date(day)), "".join(map(str, own))) for day, own in enumerate(hours) if any(own)]
+
+    @property
     def periods(self) -> np.ndarray:
         first, last = self.timeline.slots_of(np.array(self.span)) // SLOTS
         return make_periods(first, last, self.observed.mean(axis=1) >= 0.5, self.config.anchors.period_days)
