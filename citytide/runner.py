@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
@@ -20,6 +19,7 @@ from citytide.steps import STEPS
 from citytide.storage.key import KEY_VARIABLE, key_fingerprint
 from citytide.storage.reading.masking import file_names_masked
 from citytide.storage.store import Manifest
+from citytide.training import METHODS
 
 log = logging.getLogger("citytide")
 
@@ -33,24 +33,15 @@ def run(config: ConfigLike, *targets: str, overrides: Iterable[str] = (), tables
     with file_names_masked(job.config):
         plan = make_plan(job.config, targets, tables_only)
     with file_names_masked(job.config), progress(), job.store.locked():
-        for name in plan:
-            if name == REPORT:
-                from citytide.report import write_report
+        for name in (name for name in plan if name in STEPS):
+            _update_table(job, name)
+        fault = _train(job, [name for name in plan if name in METHODS])
+        if REPORT in plan:  # also after a fault, for the methods that did train
+            from citytide.report import write_report
 
-                log.info(f"Report: {write_report(job.config)}")
-                continue
-            step = STEPS.get(name)
-            title = " and ".join(step.tables) if step else name
-            made_from = recipe(job.config, job.store, name, key_fingerprint(job.key) if step and step.keyed else None)
-            if is_current(job.store, name, made_from):
-                log.info(f"{title}: current")
-            elif not step and (empty := [t for t in needs(job.config, name) if not job.store.committed(t).rows]):
-                log.info(f"{title}: not trained, because {empty[0]} is empty")
-            else:
-                log.info(f"{title}: {'building' if step else 'training'}")
-                started = time.monotonic()
-                made = _build(job, name, made_from) if step else _train(job, name, fingerprint(made_from))
-                log.info(f"  {made} in {time.monotonic() - started:.1f} s")
+            log.info(f"Report: {write_report(job.config)}")
+        if fault:
+            raise CitytideError(fault)
     return job.store.root
 
 
@@ -72,15 +63,22 @@ def progress() -> Iterator[None]:
         log.propagate = True
 
 
-def _build(job: Job, name: str, made_from: dict[str, Any]) -> str:
+def _update_table(job: Job, name: str) -> None:
+    step, started = STEPS[name], time.monotonic()
+    made_from = recipe(job.config, job.store, name, key_fingerprint(job.key) if step.keyed else None)
+    current = is_current(job.store, name, made_from)
+    log.info(f"{' and '.join(step.tables)}: {'current' if current else 'building'}")
+    if current:
+        return
     with ExitStack() as stack:
-        drafts = [stack.enter_context(job.store.drafting(table)) for table in STEPS[name].tables]
+        drafts = [stack.enter_context(job.store.drafting(table)) for table in step.tables]
         with _errors_from_tasks():
             results = import_module(f"citytide.jobs.{name}").build(job, *drafts)
         for draft, built in zip(drafts, results, strict=True):
             files = built.files or draft.write_empty()
             job.store.commit(draft, Manifest(fingerprint(made_from), made_from, files, built.facts))
-    return " and ".join(f"{sum(built.files.values()):,}" for built in results) + " rows"
+    rows = " and ".join(f"{sum(built.files.values()):,}" for built in results)
+    log.info(f"  {rows} rows in {time.monotonic() - started:.1f} s")
 
 
 @contextmanager
@@ -99,14 +97,27 @@ def _errors_from_tasks() -> Iterator[None]:
         raise
 
 
-def _train(job: Job, method: str, digest: str) -> str:
-    """In a process of its own: torch and Spark share neither memory nor threads."""
-    command = [sys.executable, "-P", "-m", "citytide.training", method, digest]
-    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
-    settings = job.config.model_dump_json().encode()
-    done = subprocess.run(command, input=settings, stdout=subprocess.PIPE, env=environment, check=False)
+def _train(job: Job, methods: list[str]) -> str | None:
+    """Train those that are stale, in a process apart from Spark's. Returns what went wrong, if anything."""
+    stale = {}
+    for method in methods:
+        made_from = recipe(job.config, job.store, method)
+        if is_current(job.store, method, made_from):
+            log.info(f"{method}: current")
+        elif empty := [table for table in needs(job.config, method) if not job.store.committed(table).rows]:
+            log.info(f"{method}: not trained, because {empty[0]} is empty")
+        else:
+            stale[method] = fingerprint(made_from)
+    if not stale:
+        return None
+    log.info(f"{', '.join(stale)}: training")
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "citytide.training", *(word for pair in stale.items() for word in pair)],
+        input=job.config.model_dump_json().encode(),
+        stdout=subprocess.PIPE,
+        env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
+        check=False,
+    )
     if done.returncode == 2:
-        raise CitytideError(done.stdout.decode(errors="replace").strip())
-    if done.returncode:
-        raise CitytideError(f"Training {method} ended with status {done.returncode}. The tables are kept.")
-    return "trained"
+        return done.stdout.decode(errors="replace").strip()
+    return f"Training ended with status {done.returncode}. The tables are kept." if done.returncode else None

@@ -21,7 +21,17 @@ _PALETTE = (
     *("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#000000"),
     *("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#DDCC77", "#CC6677"),
 )
-_USUAL = {"residential": 0, "居住区": 0, "work": 1, "employment": 1, "工作区": 1, "mixed": 2, "balanced": 2, "other": 3}
+_USUAL = {
+    "residential": 0,
+    "居住区": 0,
+    "work": 1,
+    "employment": 1,
+    "工作区": 1,
+    "mixed": 2,
+    "balanced": 2,
+    "other": 3,
+    "night life": 4,
+}
 _KM_PER_DEGREE = 111.2
 
 

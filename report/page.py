@@ -7,6 +7,7 @@ from typing import Any
 
 import geopandas
 import jinja2
+import pandas as pd
 
 from citytide.conf.settings import Config
 from citytide.report.charts import colours, zone_map
@@ -35,7 +36,8 @@ def write_page(config: Config) -> Path:
 def _section(store: Store, method: str, zones: geopandas.GeoDataFrame, palette: dict[str, str]) -> dict[str, Any]:
     summary = read_summary(store, method) or {}
     runs = ranked(summary["runs"])
-    sizes = zones["label"].value_counts()
+    views = _views(zones)
+    sizes = pd.concat([view["label"] for view in views.values()]).value_counts() / len(views)
     changed = [
         table
         for table, fingerprint in summary["tables"].items()
@@ -43,11 +45,22 @@ def _section(store: Store, method: str, zones: geopandas.GeoDataFrame, palette: 
     ]
     return {
         "method": method,
-        "map": b64encode(zone_map(zones, palette)).decode(),
+        "maps": {title: b64encode(zone_map(view, palette)).decode() for title, view in views.items()},
+        "charts": {title: b64encode(svg.encode()).decode() for title, svg in summary.get("charts", {}).items()},
         "legend": [(label, colour, sizes[label]) for label, colour in palette.items() if label in sizes],
-        "regions": len(zones),
+        "regions": zones["region"].nunique(),
         "notes": summary["notes"],
         "changed": changed,
         "runs": [run | {"cells": score_cells(run["metrics"])} for run in runs],
         "verdict": verdict(runs),
+        "intervals": "macro_f1" in runs[0]["metrics"],
     }
+
+
+def _views(zones: geopandas.GeoDataFrame) -> dict[str, geopandas.GeoDataFrame]:
+    """One map, or one for each kind of day or for a few hours, by caption."""
+    if "from_hour" in zones:
+        return {
+            f"{hour}:00": zones[(zones["from_hour"] <= hour) & (hour < zones["to_hour"])] for hour in (8, 12, 18, 22)
+        }
+    return dict(list(zones.groupby("day_type"))) if "day_type" in zones else {"": zones}

@@ -6,6 +6,11 @@ _ROLES = ("method", "baseline", "control")
 _COLUMNS = {
     "accuracy": ("accuracy", ".3f"),
     "auc": ("AUC", ".3f"),
+    "clusters": ("clusters", ".0f"),
+    "calinski_harabasz": ("Calinski-Harabasz", ",.1f"),
+    "nmi": ("NMI", ".3f"),
+    "ari": ("ARI", ".3f"),
+    "sse": ("SSE", ",.4g"),
     "coverage": ("coverage", ".0%"),
     "regions": ("regions", ",.0f"),
 }
@@ -33,7 +38,7 @@ def verdict(runs: list[dict[str, Any]]) -> str:
     """Whether the method, which comes first, beats its best rival."""
     own, *rivals = [run for run in runs if "macro_f1" in run["metrics"]] or [{}]
     if not rivals:
-        return ""
+        return _clustering_verdict(runs)
     best = max(rivals, key=lambda run: run["metrics"]["macro_f1"])
     ours, theirs = own["metrics"], best["metrics"]["macro_f1"]
     gap = round(ours["macro_f1"] - theirs, 3)
@@ -42,3 +47,13 @@ def verdict(runs: list[dict[str, Any]]) -> str:
         return f"{own['name']} ties with {rival}."
     within = ", which lies within its interval" if ours["macro_f1_low"] <= theirs <= ours["macro_f1_high"] else ""
     return f"{own['name']} is {abs(gap):.3f} {'ahead of' if gap > 0 else 'behind'} {rival} in macro-F1{within}."
+
+
+def _clustering_verdict(runs: list[dict[str, Any]]) -> str:
+    """Which run leads on each score where more is better."""
+    leaders = []
+    for name in ("nmi", "q", "silhouette", "calinski_harabasz"):
+        if len(scored := [run for run in runs if name in run["metrics"]]) > 1:
+            best = max(scored, key=lambda run: run["metrics"][name])
+            leaders.append(f"{best['name']} on {_COLUMNS.get(name, (name,))[0]}")
+    return f"Best: {', '.join(leaders)}." if leaders else ""

@@ -8,6 +8,7 @@ from citytide.storage.store import Store, replacing
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+    from pandas import DataFrame
 
 UNKNOWN = "unknown"
 
@@ -16,12 +17,21 @@ def result_path(store: Store, method: str) -> Path:
     return store.root / "results" / f"{method}.parquet"
 
 
-def write_result(store: Store, method: str, zones: "GeoDataFrame", summary: dict[str, Any]) -> None:
+def write_result(
+    store: Store,
+    method: str,
+    zones: "GeoDataFrame",
+    summary: dict[str, Any],
+    tables: "dict[str, DataFrame] | None" = None,
+) -> None:
     """The old summary goes first, so that a crash cannot leave it vouching for a different map."""
     path = result_path(store, method)
     with replacing(path) as temporary:
         zones.to_parquet(temporary, index=False)
         path.with_suffix(".json").unlink(missing_ok=True)
+    for name, rows in (tables or {}).items():
+        with replacing(result_path(store, f"{method}_{name}")) as temporary:
+            rows.to_parquet(temporary, index=False)
     with replacing(path.with_suffix(".json")) as temporary:
         temporary.write_text(json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
 

@@ -35,7 +35,7 @@ def _finished_runs(config: Config) -> list[Any]:
         experiments = list(client.search_experiments())
     else:
         experiments = list(filter(None, [client.get_experiment_by_name(experiment_name(config))]))
-    ours = "attributes.status = 'FINISHED' and tags.`citytide.method` != ''"
+    ours = "attributes.status = 'FINISHED' and tags.`citytide.method` != '' and tags.`citytide.role` != 'trial'"
     return (
         list(client.search_runs([experiment.experiment_id for experiment in experiments], ours)) if experiments else []
     )

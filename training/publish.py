@@ -1,16 +1,19 @@
-"""Run a method, log its runs and publish its result."""
+"""Run methods, log their runs and publish their results."""
 
 import json
 import multiprocessing
 import os
 import pickle
+import re
 import threading
+import time
 import uuid
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.results import write_result
 from citytide.storage.store import Store
@@ -18,42 +21,57 @@ from citytide.training import METHODS
 from citytide.training.outcome import Outcome, Run, Training, progress
 
 
-def run_method(config: Config, method: str, fingerprint: str) -> None:
-    store = Store(config.output)
-    tables = {table: store.committed(table).fingerprint for table in METHODS[method].tables(config)}
-    training = Training(uuid.uuid4().hex, method, fingerprint, {"seed": config.seed, **dict(config.scoring)}, tables)
-    # Importing MLflow and creating its database take about as long as training, so a second process does it meanwhile.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent) as logger:
+def run_methods(config: Config, fingerprints: dict[str, str]) -> list[str]:
+    """Train each method in turn, so that they share the seconds that imports take. Returns why any failed."""
+    store, faults, published = Store(config.output), [], []
+    # Importing MLflow and logging to it take about as long as training, so a second process does it meanwhile.
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent) as logger,
+        ThreadPoolExecutor(1) as publisher,
+    ):
         opened = logger.submit(_tracking, "open_experiment", config)
-        train = import_module(f"citytide.training.{method}.train").train
-        if opened.done():
-            opened.result()  # a store that can't be reached should not wait for a long training to say so
-        outcome: Outcome = train(config, store)
-        opened.result()
-        progress(f"{method}: logging {len(outcome.runs)} runs to MLflow")
-        logged = [
-            logger.submit(
-                _tracking,
-                "log_run",
-                training,
-                replace(run, model=None),
-                run.model and pickle.dumps(run.model),
-                _files(run),
+        for method, fingerprint in fingerprints.items():
+            started = time.monotonic()
+            tables = {table: store.committed(table).fingerprint for table in METHODS[method].tables(config)}
+            params = {"seed": config.seed, **dict(config.scoring)}
+            train = import_module(f"citytide.training.{method}.train").train
+            if opened.done():
+                opened.result()  # a store that can't be reached should not wait for a long training to say so
+            try:
+                outcome: Outcome = train(config, store)
+            except CitytideError as error:
+                faults.append(str(error))
+                continue
+            progress(
+                f"{method}: trained in {time.monotonic() - started:.1f} s; logging {len(outcome.runs)} runs to MLflow"
             )
-            for run in outcome.runs
-        ]
-        runs = [
-            {"name": run.name, "role": run.role, **place.result(), "metrics": run.metrics, "details": run.details}
-            for run, place in zip(outcome.runs, logged, strict=True)
-        ]
-    summary = {"fingerprint": fingerprint, "tables": tables, "notes": outcome.notes, "runs": runs}
-    write_result(store, method, outcome.zones, summary)
+            files = [_files(run) for run in outcome.runs]  # here, since matplotlib is not thread-safe
+            training = Training(uuid.uuid4().hex, method, fingerprint, params, tables)
+            opened.result()
+            published.append(publisher.submit(_publish, store, logger, training, outcome, files))
+        for result in published:
+            result.result()
+    return faults
+
+
+def _publish(store: Store, logger: Executor, training: Training, outcome: Outcome, files: list[dict[str, str]]) -> None:
+    runs: list[dict[str, Any]] = []
+    for run, texts in zip(outcome.runs, files, strict=True):
+        parent = runs[0]["run_id"] if run.role == "trial" else None
+        model = run.model and pickle.dumps(run.model)
+        place = logger.submit(_tracking, "log_run", training, replace(run, model=None), model, texts, parent).result()
+        if not parent:
+            runs.append({"name": run.name, "role": run.role, **place, "metrics": run.metrics, "details": run.details})
+    summary = {"fingerprint": training.fingerprint, "tables": training.tables, "notes": outcome.notes, "runs": runs}
+    write_result(store, training.method, outcome.zones, summary | {"charts": outcome.runs[0].charts}, outcome.tables)
 
 
 def _files(run: Run) -> dict[str, str]:
     from citytide.report.charts import confusion_and_roc
 
-    files = {"scores.json": json.dumps(run.metrics | run.details)}
+    files = {re.sub(r"\W+", "_", title.lower()).strip("_") + ".svg": svg for title, svg in run.charts.items()}
+    if run.role != "trial":
+        files["scores.json"] = json.dumps(run.metrics | run.details)
     if "confusion" in run.details:
         files["confusion_and_roc.svg"] = confusion_and_roc(run.details)
     return files

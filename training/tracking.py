@@ -75,11 +75,16 @@ def open_experiment(config: Config) -> None:
         mlflow.set_experiment(experiment_id=number)
 
 
-def log_run(training: Training, run: Run, model: bytes | None, files: dict[str, str]) -> dict[str, str | None]:
+def log_run(
+    training: Training, run: Run, model: bytes | None, files: dict[str, str], parent: str | None = None
+) -> dict[str, str | None]:
     """Log a run with its pickled model and its text files, and say where they went."""
     tags = {"method": training.method, "role": run.role, "training": training.id, "fingerprint": training.fingerprint}
     tags = {f"citytide.{name}": value for name, value in tags.items()}
-    with mlflow.start_run(run_name=run.name, tags=tags) as active, warnings.catch_warnings(action="ignore"):
+    with (
+        mlflow.start_run(run_name=run.name, tags=tags, parent_run_id=parent) as active,
+        warnings.catch_warnings(action="ignore"),
+    ):
         client, run_id, model_uri = mlflow.MlflowClient(), active.info.run_id, None
         if model:  # before the metrics, each of which log_model would look up and copy
             model_uri = mlflow.pyfunc.log_model(
