@@ -97,5 +97,4 @@ def fingerprint(made_from: dict[str, Any]) -> str:
 def is_current(store: Store, name: str, made_from: dict[str, Any]) -> bool:
     if name in METHODS:
         return stored_fingerprint(store, name) == fingerprint(made_from)
-    manifests = [store.manifest(table) for table in STEPS[name].tables]
-    return all(manifest and manifest.fingerprint == fingerprint(made_from) for manifest in manifests)
+    return all(store.holds(table, fingerprint(made_from)) for table in STEPS[name].tables)

@@ -90,7 +90,7 @@ def _errors_from_tasks() -> Iterator[None]:
         raise
     except Exception as error:
         found = re.search(
-            r"^(?:citytide\.conf\.errors\.CitytideError|OSError): (.+(?:\n  \S.*)*)", str(error), re.MULTILINE
+            r"^(?:citytide\.conf\.errors\.CitytideError|\w+Error(?=: \[Errno)|OSError): (.+(?:\n  \S.*)*)", str(error), re.MULTILINE
         )
         if found:
             raise CitytideError(found[1]) from None

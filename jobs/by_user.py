@@ -48,7 +48,9 @@ class ByUser:
             return block if first <= time.min() and time.max() <= last else block[(time >= first) & (time <= last)]
 
         def run(bucket: int, tagged: Iterable[tuple[Any, np.ndarray]]) -> Iterator[Any]:
-            if bucket < buckets:
+            if bucket == buckets:
+                list(tagged)  # the spare one is empty, but Spark ends a worker that leaves its input unread
+            else:
                 ledger = new_ledger(timeline)
                 blocks = ((tag, in_span(block)) for tag, block in tagged)
                 records, bounds = traces(without_floods(blocks, width, budget, max_per_day, timeline, ledger))

@@ -113,8 +113,14 @@ class Store:
             raise CitytideError(f"{self.root} has no table '{table}'. Build it with: citytide run CITY.yaml {table}")
         return manifest
 
+    def holds(self, table: str, fingerprint: str) -> bool:
+        """Whether that version of the table is committed, and none of its files has been deleted since."""
+        manifest = self.manifest(table)
+        return bool(manifest and manifest.fingerprint == fingerprint and all(map(Path.exists, self.paths(table))))
+
     def paths(self, table: str) -> list[Path]:
-        return [self.folder(table).resolve() / name for name in sorted(self.committed(table).files)]
+        folder = self.folder(table).resolve()
+        return [folder / name for name in sorted(self.committed(table).files)]
 
     def read(self, table: str) -> pa.Table:
         return read_parts(table, self.paths(table))
