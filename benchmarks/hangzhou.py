@@ -13,13 +13,19 @@ import citytide
 from citytide.udfs.distance import metres
 
 
-def main():
-    path = public_data("hangzhou/signalling.csv")
-    columns = {"user": {"value": "volunteer"}, "time": ["DAYS", "TIMES"], "lon": "CELLLNG", "lat": "CELLLAT"}
+def stays_from(path, lon, lat):
+    columns = {"user": {"value": "volunteer"}, "time": ["DAYS", "TIMES"], "lon": lon, "lat": lat}
     with tempfile.TemporaryDirectory() as output:
         inputs = {"signalling": {"path": path, "columns": columns}}
         citytide.run({"timezone": "Asia/Shanghai", "output": output, "inputs": inputs}, "stays")
-        stays = citytide.read(output, "stays")
+        return citytide.read(output, "stays")
+
+
+def main():
+    path = public_data("hangzhou/signalling.csv")
+    stays, by_gps = stays_from(path, "CELLLNG", "CELLLAT"), stays_from(path, "LNG", "LAT")
+    shared = sum(((by_gps["start"] < stay.end) & (stay.start < by_gps["end"])).any() for stay in stays.itertuples())
+    print(f"{shared} of the stays from towers overlap one of the {len(by_gps)} that the same rules find in the GPS")
     raw = pd.read_csv(path)
     time = pd.to_datetime(raw["DAYS"] * 10**6 + raw["TIMES"], format="%Y%m%d%H%M%S").dt.tz_localize("Asia/Shanghai")
     truth = []

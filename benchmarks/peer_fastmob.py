@@ -15,12 +15,14 @@ COLUMNS = {"datetime_col": "time", "lat_col": "lat", "lng_col": "lon", "uid_col"
 
 
 def read(folder):
+    """Times stay as they are stored: converting their zone would only slow the peer down."""
     if any(folder.glob("*.csv")):
-        types = {"user": pl.Categorical, "time": pl.Datetime("ms")}
-        records = pl.scan_csv(folder / "*.csv", schema_overrides=types)
+        time = pl.col("time").str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms")
+        records = pl.scan_csv(folder / "*.csv")
     else:
-        records = pl.scan_parquet(folder / "*.parquet").with_columns(pl.col("time").dt.replace_time_zone(None))
-    return records.with_columns(pl.col("user").cast(pl.Categorical).to_physical()).collect(engine="streaming")
+        time = pl.col("time").to_physical().cast(pl.Datetime("us"))
+        records = pl.scan_parquet(folder / "*.parquet")
+    return records.with_columns(time, pl.col("user").cast(pl.Categorical).to_physical()).collect(engine="streaming")
 
 
 if __name__ == "__main__":

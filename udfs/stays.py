@@ -18,6 +18,7 @@ from citytide.udfs.timeline import Timeline, day_of, seconds_within
 _MAX_AWAY_S = 7500  # one missed record of an hourly feed, with slack
 _MAX_WEIGHT_S = 1800  # a record speaks for at most this much of the silence on each side
 _JITTER = 0.9  # two half-hourly records are often a little less than half an hour apart
+_MAX_GLITCH_S = 60
 _FEW_RECORDS = 4
 _MAX_SITES = 12
 
@@ -53,6 +54,7 @@ _SPAN = np.dtype(
         ("start", "i8"),
         ("end", "i8"),
         ("records", "i8"),
+        ("positions", "i8"),  # in a run: one more each time that the coordinates change
         ("first", "i8"),  # a run's first record; a cluster's first run
         ("cut", "i8"),  # whether a silence too long to bridge comes before it
     ]
@@ -123,11 +125,12 @@ def _split_into_runs(trace: Trace, size: int, rules: Rules, timeline: Timeline, 
                 _pull(run, lon, lat, weight)
                 run.end = max(run.end, ends[i])
                 run.records += 1
+                run.positions += lon != lons[i - 1] or lat != lats[i - 1]
                 continue
             run.end = min(run.end, time)  # a record's own end yields to a later record elsewhere
         run = runs[count]
         run.lon, run.lat, run.weight, run.start, run.end = lon, lat, weight, time, ends[i]
-        run.records, run.first, run.cut = 1, i, cut
+        run.records, run.positions, run.first, run.cut = 1, 1, i, cut
         count += 1
     return count
 
@@ -211,7 +214,7 @@ def _return_to(
     cluster: np.record, sites: np.ndarray, site_count: int, runs: np.ndarray, following: int, rules: Rules
 ) -> int:
     """The first run from `following` on that is back at the cluster with only noise before it, or -1."""
-    records, far_records, away_s, impossible, back = 0, 0, 0, False, -1
+    records, positions, far_records, away_s, impossible, back = 0, 0, 0, 0, False, -1
     for i in range(following, len(runs)):
         run = runs[i]
         silence = run.start - runs[i - 1].end
@@ -226,11 +229,14 @@ def _return_to(
             break
         apart2, duration = _apart2(run, cluster), run.end - run.start
         records += run.records
+        positions += run.positions
         away_s += duration
         if apart2 > rules.ping_pong2:
             far_records += run.records
             impossible |= apart2 > (rules.max_m_per_s * (run.start - cluster.end)) ** 2
         is_visit = duration >= _JITTER * rules.min_s and (run.records != 2 or 4 * apart2 > rules.ping_pong2)
-        if is_visit or (records > 2 and run.end - runs[following].start >= rules.min_s):
+        # Ping-pong is between a few towers. A path through many positions was really travelled.
+        longest_s = _MAX_GLITCH_S if positions > _FEW_RECORDS else rules.min_s
+        if is_visit or (records > 2 and run.end - runs[following].start >= longest_s):
             break
     return back
