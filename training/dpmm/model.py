@@ -1,0 +1,105 @@
+"""From curves to named clusters: the multiplier, the sweep over α and β, and the chains."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import calinski_harabasz_score
+
+from citytide.conf.dpmm import Dpmm
+from citytide.training.dpmm.curves import Curves
+from citytide.training.dpmm.multiplier import as_counts, fit_totals
+from citytide.training.dpmm.naming import TYPES, name_clusters
+from citytide.training.dpmm.sampler import Chain, Mixture, run_chain, scattered
+
+TRIAL_SITES = 2000  # settings are chosen on a sample; the chains see every site
+_TRIAL_SWEEPS = 20
+_ROUNDS = 3
+_SITES_PER_START = 5  # fewer would hide the scatter that the first multiplier is fitted to
+
+
+@dataclass(frozen=True)
+class Trial:
+    alpha: float
+    beta: float
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Fit:
+    cluster: np.ndarray  # by site, numbered from 0 by falling size
+    names: np.ndarray  # by cluster
+    net: np.ndarray  # clusters × hours
+    confidence: np.ndarray  # by site, in its named type
+    multiplier: np.ndarray  # by site
+    chosen: Trial
+    trials: list[Trial]
+    chains: list[Chain]
+
+    @property
+    def label(self) -> np.ndarray:
+        return self.names[self.cluster]
+
+
+def sample_of(sites: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(sites)[:TRIAL_SITES])
+
+
+def fit(curves: Curves, settings: Dpmm, seed: int) -> Fit:
+    sample = sample_of(len(curves.scaled), seed)
+    totals = _totals(curves, sample, settings, seed)
+    counts = as_counts(curves.scaled, totals)
+    start = scattered(counts[sample], settings.start_clusters, seed)
+
+    def attempt(priors: tuple[float, float]) -> Trial:
+        cluster = run_chain(Mixture(counts[sample], *priors), start, _TRIAL_SWEEPS, seed).cluster
+        scores = {"clusters": float(len(np.unique(cluster)))}
+        if 1 < scores["clusters"] < len(sample):
+            scores["calinski_harabasz"] = float(calinski_harabasz_score(curves.scaled[sample], cluster))
+        return Trial(*priors, scores)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        trials = list(pool.map(attempt, product(settings.alpha, settings.beta)))
+        chosen = max(trials, key=lambda trial: round(trial.scores.get("calinski_harabasz", 0), 6))
+        mixture = Mixture(counts, chosen.alpha, chosen.beta)
+        seeds = np.random.SeedSequence(seed).generate_state(settings.chains).tolist()
+        starts = [scattered(counts, settings.start_clusters, own) for own in seeds]
+        chains = list(pool.map(lambda begin, own: run_chain(mixture, begin, settings.sweeps, own), starts, seeds))
+
+    best = max(chains, key=lambda chain: chain.settled.mean()).cluster
+    cluster = np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
+    net, names = _describe(curves, cluster)
+    label = names[cluster]
+    confidence = np.mean([_chance_of(label, curves, chain) for chain in chains], axis=0).clip(0, 1)
+    return Fit(cluster, names, net, confidence, totals / curves.scaled.sum(axis=1), chosen, trials, chains)
+
+
+def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np.ndarray:
+    """Each site's number of counts: fitted to clusters that are too fine, then to those that it yields, in turn."""
+    scaled = curves.scaled
+    if settings.multiplier:
+        return settings.multiplier * scaled.sum(axis=1)
+    fine = min(settings.start_clusters, max(1, len(sample) // _SITES_PER_START))
+    totals = fit_totals(scaled, curves.noise, sample, scattered(scaled[sample], fine, seed))
+    for _ in range(_ROUNDS):
+        counts = as_counts(scaled[sample], totals[sample])
+        mixture = Mixture(counts, settings.alpha[0], settings.beta[0])
+        chain = run_chain(mixture, scattered(counts, settings.start_clusters, seed), _TRIAL_SWEEPS, seed)
+        totals = fit_totals(scaled, curves.noise, sample, chain.cluster)
+    return totals
+
+
+def _describe(curves: Curves, cluster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean curve and the name of each cluster that has members, in the order of their numbers."""
+    groups = pd.DataFrame(curves.net).groupby(cluster)
+    net = groups.mean().to_numpy()
+    return net, name_clusters(net, curves.hours, groups.size().to_numpy())
+
+
+def _chance_of(label: np.ndarray, curves: Curves, chain: Chain) -> np.ndarray:
+    """The probability that this chain gives each site's label. Names, unlike numbers, mean the same in every chain."""
+    chances, names = chain.chances[:, np.unique(chain.cluster)], _describe(curves, chain.cluster)[1]
+    return np.select([label == name for name in TYPES], [chances[:, names == name].sum(axis=1) for name in TYPES])

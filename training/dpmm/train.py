@@ -1,0 +1,122 @@
+"""Cluster the regions' net-flow curves, name the clusters, and score them beside the baselines."""
+
+import numpy as np
+import pandas as pd
+
+from citytide.conf.settings import Config
+from citytide.report.dpmm_charts import chain_traces, cluster_curves, prior_sweep
+from citytide.storage.results import UNKNOWN
+from citytide.storage.store import Store
+from citytide.training.clustering import given_labels, publishable, score_clusters
+from citytide.training.dpmm.baselines import baselines
+from citytide.training.dpmm.curves import Curves, read_curves
+from citytide.training.dpmm.model import Fit, fit
+from citytide.training.dpmm.naming import can_name
+from citytide.training.dpmm.sampler import convergence
+from citytide.training.outcome import Outcome, Run, progress
+
+_FEW_SITES = 30
+_CURVE_COLUMNS = {"cluster": "int64", "label": "string", "regions": "int64", "hour": "int64", "net_share": "float64"}
+
+
+def train(config: Config, store: Store) -> Outcome:
+    settings, seed = config.dpmm, config.seed
+    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
+    zones = regions.assign(label=UNKNOWN, cluster=pd.Series(pd.NA, regions.index, "Int64"), confidence=np.nan)
+    zones = zones[["region", "label", "cluster", "confidence", "geometry"]]
+    curves = read_curves(store, regions["region"], settings.weekdays)
+    enough, rule = _enough(config, store, regions["region"], curves)
+    if obstacle := _obstacle(curves, enough, rule):
+        progress(f"dpmm: {obstacle}")
+        no_curves = pd.DataFrame(columns=list(_CURVE_COLUMNS)).astype(_CURVE_COLUMNS)
+        run = Run("dpmm", "method", settings.model_dump(), {"clusters": 0.0, "regions": 0.0})
+        return Outcome(zones, [run], [obstacle], {"curves": no_curves})
+
+    curves, sites = curves.of(enough), regions["region"][enough]
+    progress(f"dpmm: {len(sites):,} regions, {settings.chains} chains")
+    found = fit(curves, settings, seed)
+    for column in ("label", "cluster", "confidence"):
+        zones.loc[enough, column] = getattr(found, column)
+
+    given = given_labels(config, store, sites)
+    checks, table = convergence(found.chains), _curve_table(found, curves.hours)
+    shown = table[table["cluster"].map(publishable(config, store, sites, found.cluster))].reset_index(drop=True)
+    by_type = score_clusters(curves.scaled, found.label, given, seed)
+    metrics = score_clusters(curves.scaled, found.cluster, given, seed) | checks | {"regions": float(len(sites))}
+    metrics |= {f"type_{name}": by_type[name] for name in ("nmi", "ari") if name in by_type}
+    params = settings.model_dump() | {"alpha": found.chosen.alpha, "beta": found.chosen.beta}
+    params["median_multiplier"] = round(float(np.median(found.multiplier)), 1)
+    traces = {
+        f"{name}/chain_{index}": getattr(chain, name).tolist()
+        for index, chain in enumerate(found.chains)
+        for name in ("log_posterior", "clusters")
+    }
+    runs = [Run("dpmm", "method", params, metrics, curves=traces, charts=_charts(found, shown))]
+    runs += [
+        Run(name, "baseline", own, score_clusters(curves.scaled, cluster, given, seed))
+        for name, own, cluster in baselines(curves, len(found.names), settings.start_clusters, seed)
+    ]
+    runs += [
+        Run(
+            f"alpha={trial.alpha:g} beta={trial.beta:g}",
+            "trial",
+            {"alpha": trial.alpha, "beta": trial.beta},
+            trial.scores,
+        )
+        for trial in found.trials
+    ]
+    notes = [f"A region is unknown if it has {rule}.", *_cautions(found, curves, checks, len(shown) < len(table))]
+    return Outcome(zones, runs, notes, {"curves": shown})
+
+
+def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) -> tuple[np.ndarray, str]:
+    people = store.read("support").to_pandas().set_index("region")["people"].reindex(regions)
+    events, limits = (curves.arrivals + curves.departures).sum(axis=1), config.scoring
+    enough = (events > 0) & (events >= limits.min_events)
+    rule = f"fewer than {limits.min_events:g} arrivals and departures (scoring.min_events)"
+    if people.notna().any():
+        enough &= people.to_numpy() >= limits.min_people
+        rule += f" or {limits.min_people:g} people (scoring.min_people)"
+    return enough, rule
+
+
+def _obstacle(curves: Curves, enough: np.ndarray, rule: str) -> str | None:
+    if not can_name(curves.hours):
+        return (
+            "Every region is unknown: activity types need 06:00–11:00 of at least one day that is in dpmm.weekdays and "
+            "is no holiday or outage. Add days, or set `holidays: false`."
+        )
+    if not enough.any():
+        return f"Every region is unknown: each has {rule}. Add data, use larger regions or lower the limit."
+    return None
+
+
+def _curve_table(found: Fit, hours: np.ndarray) -> pd.DataFrame:
+    cluster = np.repeat(np.arange(len(found.names)), len(hours))
+    columns = (cluster, found.names[cluster], np.bincount(found.cluster)[cluster], np.resize(hours, len(cluster)))
+    values = (*columns, found.net.ravel().round(3))  # more digits would give a small cluster's exact counts away
+    return pd.DataFrame(dict(zip(_CURVE_COLUMNS, values, strict=True))).astype(_CURVE_COLUMNS)
+
+
+def _charts(found: Fit, shown: pd.DataFrame) -> dict[str, str]:
+    charts = {"Net flow of each cluster": cluster_curves(shown)} if len(shown) else {}
+    charts["Convergence of the chains"] = chain_traces([(c.log_posterior, c.clusters) for c in found.chains])
+    if len(found.trials) > 1:
+        trials = pd.DataFrame([{"alpha": trial.alpha, "beta": trial.beta} | trial.scores for trial in found.trials])
+        charts["Sweep of alpha and beta"] = prior_sweep(trials)
+    return charts
+
+
+def _cautions(found: Fit, curves: Curves, checks: dict[str, float], withheld: bool) -> list[str]:
+    notes = {
+        f"The chains settled on different clusterings (R-hat {checks['r_hat']:.2f}, least ARI between two "
+        f"{checks['chain_agreement']:.2f}), as they do where types shade into each other. The map shows the most "
+        "probable; confidence is the mean over all of them.": not checks["converged"],
+        f"Only {len(found.cluster)} regions have enough data, so distinct types may share a cluster.": (
+            len(found.cluster) < _FEW_SITES
+        ),
+        "The regions' curves differ by no more than their noise, so they form one cluster.": len(found.names) == 1,
+        f"The data covers {len(curves.hours)} of the day's 24 hours; the others are left out.": len(curves.hours) < 24,
+        "The curves of clusters with too few people behind them are withheld.": withheld,
+    }
+    return [note for note, applies in notes.items() if applies]
