@@ -29,7 +29,8 @@ def obstacle(config: Config, name: str) -> str | None:
         reason = METHODS[name].missing(config)
     else:
         reason = f"it needs {lacking}" if (lacking := STEPS[name].missing(config)) else None
-    if not reason and name == "flows" and not config.inputs.flows and _untimed_trips(config):
+    by_hour = name == "visits" or (name == "flows" and not config.inputs.flows)
+    if not reason and by_hour and _untimed_trips(config):
         reason = "it needs trips with a `start` or `end`"
     return reason or next(filter(None, (obstacle(config, table) for table in needs(config, name))), None)
 
@@ -38,7 +39,7 @@ def _untimed_trips(config: Config) -> bool:
     from citytide.storage import reading
 
     given = config.inputs.trips
-    if config.trip_sources[0] != "trips" or not (given and given.path):
+    if config.trip_sources[:1] != ["trips"] or not (given and given.path):
         return False
     return not {"start", "end"} & reading.open_input(config, "trips").roles
 

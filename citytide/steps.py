@@ -73,6 +73,14 @@ _ALL = [
         settings=("label_map",),
     ),
     Step(
+        ("pois",),
+        missing=lambda c: None if c.inputs.pois else "pois",
+        needs=lambda c: ["regions"],
+        inputs=lambda c: ["pois"],
+        settings=("categories",),
+    ),
+    Step(("visits",), needs=lambda c: ["trips", "pois"], settings=(*_CLOCK, "visits")),
+    Step(
         ("region_weeks",),
         missing=_activity,
         needs=lambda c: ["stays", "anchors"] if c.inputs.signalling else ["flows"],

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.dpmm import Dpmm
@@ -13,6 +13,16 @@ from citytide.conf.tp2e import Tp2e
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
 TripSource = Literal["signalling", "trips", "taxis"]
+
+
+def _accept_codes_listed_by_class(mapping: Any) -> Any:
+    if not isinstance(mapping, dict):
+        return mapping
+    pairs = ([(code, key) for code in v] if isinstance(v, list) else [(key, v)] for key, v in mapping.items())
+    return {code: label for group in pairs for code, label in group}
+
+
+Grouping = Annotated[dict[str, str], BeforeValidator(_accept_codes_listed_by_class)]
 
 
 class Regions(Settings):
@@ -59,6 +69,19 @@ class Crowds(Settings):
     long_hours: PositiveFloat = 2
 
 
+class Categories(Settings):
+    """Of POIs."""
+
+    level: PositiveInt | None = 1  # at which nested names are cut; None keeps them whole
+    separator: Annotated[str, Field(min_length=1)] = ";"
+    map: Grouping = {}  # from a name, or its first levels, to a theme
+
+
+class Visits(Settings):
+    radius_m: Annotated[float, Field(ge=20, le=5000)] = 200
+    max_categories: Annotated[int, Field(ge=2, le=100)] = 24
+
+
 class Quality(Settings):
     max_unreadable_share: Annotated[float, Field(ge=0, le=1)] = 0.05
     check_rhythm: bool = True
@@ -85,7 +108,7 @@ class Config(Settings):
     boundary: Input | None = None
     exclude: Input | None = None
     inputs: Inputs = Inputs()
-    label_map: dict[str, str] = {}
+    label_map: Grouping = {}
     holidays: str | Literal[False] | None = None
     simulated: bool = False  # the report says so
     seed: Annotated[int, Field(ge=0)] = 0
@@ -93,6 +116,8 @@ class Config(Settings):
     anchors: Anchors = Anchors()
     trips: Trips = Trips()
     crowds: Crowds = Crowds()
+    categories: Categories = Categories()
+    visits: Visits = Visits()
     quality: Quality = Quality()
     privacy: Privacy = Privacy()
     scoring: Scoring = Scoring()
@@ -111,14 +136,6 @@ class Config(Settings):
             close = [zone for zone in sorted(available_timezones()) if name.lower() in zone.lower()]
             raise ValueError(unknown_name("time zone", name, close[:8] or ["names such as Asia/Shanghai"])) from None
         return name
-
-    @field_validator("label_map", mode="before")
-    @classmethod
-    def _accept_codes_listed_by_class(cls, mapping: Any) -> Any:
-        if not isinstance(mapping, dict):
-            return mapping
-        pairs = ([(code, key) for code in v] if isinstance(v, list) else [(key, v)] for key, v in mapping.items())
-        return {code: label for group in pairs for code, label in group}
 
     def input(self, name: str) -> Input | None:
         """The input of that name. The files of `regions`, `boundary` and `exclude` are inputs too."""

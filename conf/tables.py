@@ -79,6 +79,8 @@ FEATURES = {
             "support": _REAL,
         }
     ),
+    "pois": pa.schema({"region": _TEXT, "category": _TEXT, "count": _REAL}),
+    "visits": pa.schema({"region": _TEXT, "x": pa.list_(pa.float32())}),
     "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),
 }

@@ -1,7 +1,22 @@
 """Settings of `tp2e`."""
 
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
 from citytide.conf.base import Settings
+
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Tp2e(Settings):
-    pass
+    weekdays: Annotated[list[Annotated[int, Field(ge=0, le=6)]], Field(min_length=1)] = [0, 1, 2, 3, 4, 5, 6]
+    rings: Annotated[int, Field(ge=0, le=2)] = 1
+    code_size: Annotated[int, Field(ge=2, le=128)] = 16
+    activation: Share = 0.1  # the mean that the sparsity penalty asks of each unit
+    sparsity_weight: NonNegativeFloat = 0.02
+    max_epochs: PositiveInt = 60
+    time_threshold: Share = 0.05  # Jensen-Shannon divergence, in bits
+    space_threshold: Share | None = None  # 1 − cosine; by default from the minimum-distance rule
+    leftover_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.05  # γ, as a share of each cluster
+    mixed_ratio: Share = 0.4

@@ -38,7 +38,7 @@ METHODS: dict[str, Method] = {
         settings=("seed", "scoring", "dpmm", "privacy", "mlflow"),
     ),
     "tp2e": Method(
-        tables=lambda config: ("regions", "support", *_labels_to_score_against(config)),
+        tables=lambda config: ("visits", "pois", "regions", "support", *_labels_to_score_against(config)),
         missing=lambda config: None,
         settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),

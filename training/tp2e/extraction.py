@@ -1,0 +1,100 @@
+"""Algorithm 1: from each region's hours to zones with their time spans."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from citytide.conf.tp2e import Tp2e
+from citytide.training.tp2e import growth
+from citytide.training.tp2e.dataset import Visits, shares
+from citytide.udfs.spans import merge_hours
+
+Coded = tuple[np.ndarray, np.ndarray]  # region × hour × unit distributions, and the visits behind each hour
+_NOISE = 1.0  # about twice the divergence, times n, of two samples of n visits from one distribution on four themes
+_MAX_CLUSTERS = 12
+_FITTED_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class Zoning:
+    zone: np.ndarray  # by region
+    codes: np.ndarray  # region × hour × unit, constant within each of the region's own spans
+    patterns: np.ndarray  # zone × hour × unit, likewise
+    starts: np.ndarray  # zone × hour: whether a span begins
+    threshold: float
+    clusters: int
+    sse: list[float]  # of the regions' spans, for 1, 2, ... clusters
+
+
+def extract(
+    visits: Visits, encode: Callable[[np.ndarray], Coded], adjacent: sparse.csr_array, settings: Tp2e, seed: int
+) -> Zoning:
+    days, pooled = [encode(day) for day in visits.by_day], encode(visits.pooled)
+    codes, starts = aligned_spans(days, pooled, settings.time_threshold)
+    # A change is smeared over the hours beside it, so that changes an hour apart are close.
+    changes = np.pad(starts[:, 1:], ((0, 0), (2, 2))).astype(np.float32)
+    changes = changes[:, 1:-1] + (changes[:, :-2] + changes[:, 2:]) / 2
+    clusters, sse = elbow(changes, seed)
+    threshold = settings.space_threshold or growth.minimum_distance_threshold(codes, adjacent, seed)
+    zone = growth.grow(codes, adjacent, k_means(changes, clusters, seed), threshold, settings.leftover_share)
+    zone = growth.join(codes, adjacent, zone, threshold)
+
+    members = growth.membership(zone)
+
+    def together(code: np.ndarray, behind: np.ndarray) -> Coded:
+        weighted = members @ (code * behind[:, :, None]).reshape(len(zone), -1)
+        return shares(weighted.reshape(-1, *code.shape[1:])), members @ behind
+
+    patterns, starts = aligned_spans([together(*day) for day in days], together(*pooled), settings.time_threshold)
+    return Zoning(zone, codes, patterns, starts, threshold, clusters, sse)
+
+
+def spans(coded: Coded, allowed: np.ndarray | None, threshold: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Algorithm 2: the codes averaged within spans, and where those begin."""
+    codes, behind = np.array(coded[0], np.float32, order="C"), np.ascontiguousarray(coded[1], np.float32)
+    starts = np.empty(behind.shape, bool)
+    merge_hours(codes, behind, np.ones_like(starts) if allowed is None else allowed, threshold, noise, starts)
+    return codes, starts
+
+
+def aligned_spans(days: list[Coded], pooled: Coded, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """Split each day, align the days, and merge again on their sum.
+
+    The rule of alignment is ours: a span may begin where at least half the days with visits change within an hour.
+    Single days get no allowance for noise, so that a thin day lets a change stand and only a steady one vetoes it.
+    """
+    votes, voters = np.zeros(pooled[1].shape), np.zeros((len(pooled[1]), 1))
+    for codes, behind in days:
+        changes = spans((codes, behind), None, threshold, 0.0)[1]
+        changes[:, 0] = False
+        present = behind.any(axis=1, keepdims=True)
+        votes += present & (changes | np.roll(changes, 1, axis=1) | np.roll(changes, -1, axis=1) | (behind < 1))
+        voters += present
+    return spans(pooled, 2 * votes >= voters, threshold, _NOISE)
+
+
+def elbow(points: np.ndarray, seed: int) -> tuple[int, list[float]]:
+    """The k at which the curve of k-means' SSE lies farthest below its chord, and that curve."""
+    sample = _sample(points, seed)
+    most = min(_MAX_CLUSTERS, len(np.unique(sample, axis=0)))
+    sse = [float(_fitted(sample, k, seed, 1).inertia_) for k in range(1, most + 1)]
+    padded = np.pad(sse, (0, _MAX_CLUSTERS - most))
+    return int(np.argmax(np.linspace(padded[0], padded[-1], _MAX_CLUSTERS) - padded)) + 1, sse
+
+
+def k_means(points: np.ndarray, k: int, seed: int) -> np.ndarray:
+    return _fitted(_sample(points, seed), min(k, len(points)), seed, 4).predict(points)
+
+
+def _sample(points: np.ndarray, seed: int) -> np.ndarray:
+    return points[np.random.default_rng(seed).permutation(len(points))[:_FITTED_ROWS]]
+
+
+def _fitted(points: np.ndarray, k: int, seed: int, tries: int) -> KMeans:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct points than k
+        return KMeans(k, n_init=tries, random_state=seed).fit(points)
