@@ -1,5 +1,6 @@
 """From the `flows` table to each site's net-flow curve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from citytide.storage.store import Store
+from citytide.training.dpmm.naming import can_name
 from citytide.udfs.columns import filled, positions_in
 
 _LEAST_RANGE = 0.1  # about 2% of a day's trip ends in one hour: a city of flat curves is not stretched past this
@@ -49,28 +51,33 @@ class Curves:
         return np.sqrt((rhythm + rhythm.mean()) / 2)
 
     @cached_property
+    def _unit(self) -> np.ndarray:
+        """By hour, the net share that scales to 0.75."""
+        return self._spread * max(np.quantile(np.abs(self.net / self._spread).max(axis=1), 0.95), _LEAST_RANGE)
+
+    @cached_property
     def scaled(self) -> np.ndarray:
         """Net flow from 0 to 1, with 0.5 for none.
 
         Ours: all sites share one scale. Scaling each by its own least and greatest value would stretch a balanced
         site's noise over the whole range.
         """
-        even = self.net / self._spread
-        reach = max(np.quantile(np.abs(even).max(axis=1), 0.95), _LEAST_RANGE)
-        return 0.5 + np.arctan(even / reach) / np.pi
+        return 0.5 + np.arctan(self.net / self._unit) / np.pi
 
     @cached_property
     def noise(self) -> np.ndarray:
-        """Per site, a number proportional to the variance that counting alone gives its curve, mostly in its peaks."""
-        variance = (self.arrivals + self.departures) * (self._per_event / self._spread) ** 2
+        """Per site, the variance that Poisson counts would give its scaled curve, in its busier hours."""
+        variance = (self.arrivals + self.departures) * (self._per_event / self._unit / np.pi) ** 2
         return (variance**2).sum(axis=1) / variance.sum(axis=1)
 
 
-def read_curves(store: Store, regions: pd.Series, weekdays: tuple[int, ...]) -> Curves:
+def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None) -> Curves:
     """One pass over `flows`, a batch at a time. Hours that the data doesn't cover are neither summed nor counted."""
     facts = store.committed("flows").facts
     key = "date" if "covered" in facts else "weekday"
-    days, covered = _covered(facts, weekdays)
+    days, covered = _covered(facts, weekdays or range(5))
+    if weekdays is None and not can_name(np.flatnonzero(covered.any(axis=0))):
+        days, covered = _covered(facts, range(7))
     names, sums = pa.array(regions, pa.string()), np.zeros((2, len(regions) * 24))
     for path in store.paths("flows"):
         for rows in pq.ParquetFile(path, read_dictionary=["region"]).iter_batches():
@@ -84,7 +91,7 @@ def read_curves(store: Store, regions: pd.Series, weekdays: tuple[int, ...]) -> 
     return Curves(arrivals, departures, hours, covered.sum(axis=0)[hours])
 
 
-def _covered(facts: dict[str, Any], weekdays: tuple[int, ...]) -> tuple[pa.Array, np.ndarray]:
+def _covered(facts: dict[str, Any], weekdays: Sequence[int]) -> tuple[pa.Array, np.ndarray]:
     """The chosen days and their hours, with a last, empty row for any other day."""
     if "covered" in facts:
         dates = [(np.datetime64(date), flags) for date, flags in facts["covered"]]

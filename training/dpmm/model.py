@@ -55,15 +55,17 @@ def fit(curves: Curves, settings: Dpmm, seed: int) -> Fit:
     start = scattered(counts[sample], settings.start_clusters, seed)
 
     def attempt(priors: tuple[float, float]) -> Trial:
-        cluster = run_chain(Mixture(counts[sample], *priors), start, _TRIAL_SWEEPS, seed).cluster
-        scores = {"clusters": float(len(np.unique(cluster)))}
+        chain = run_chain(Mixture(counts[sample], *priors), start, _TRIAL_SWEEPS, seed)
+        cluster = chain.cluster
+        scores = {"clusters": float(len(np.unique(cluster))), "log_posterior": float(chain.settled.mean())}
         if 1 < scores["clusters"] < len(sample):
             scores["calinski_harabasz"] = float(calinski_harabasz_score(curves.scaled[sample], cluster))
         return Trial(*priors, scores)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         trials = list(pool.map(attempt, product(settings.alpha, settings.beta)))
-        chosen = max(trials, key=lambda trial: round(trial.scores.get("calinski_harabasz", 0), 6))
+        # Calinski-Harabasz can't score one cluster, and on noisy curves it prefers two to the true number.
+        chosen = max(trials, key=lambda trial: trial.scores["log_posterior"])
         mixture = Mixture(counts, chosen.alpha, chosen.beta)
         seeds = np.random.SeedSequence(seed).generate_state(settings.chains).tolist()
         starts = [scattered(counts, settings.start_clusters, own) for own in seeds]
@@ -86,7 +88,7 @@ def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np
     totals = fit_totals(scaled, curves.noise, sample, scattered(scaled[sample], fine, seed))
     for _ in range(_ROUNDS):
         counts = as_counts(scaled[sample], totals[sample])
-        mixture = Mixture(counts, settings.alpha[0], settings.beta[0])
+        mixture = Mixture(counts, max(settings.alpha), max(settings.beta))
         chain = run_chain(mixture, scattered(counts, settings.start_clusters, seed), _TRIAL_SWEEPS, seed)
         totals = fit_totals(scaled, curves.noise, sample, chain.cluster)
     return totals

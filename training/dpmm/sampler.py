@@ -59,9 +59,10 @@ class Partition:
         return chances[:, :-1]
 
     def log_posterior(self) -> float:
-        """Up to a constant."""
-        used = np.flatnonzero(self.members)
-        return float(self.mixture.log_weight(self.members[used], self.sums[used]).sum())
+        """Up to a constant that depends on the counts alone, so that values under different priors compare."""
+        used, alpha = np.flatnonzero(self.members), self.mixture.alpha
+        seating = gammaln(alpha) - gammaln(alpha + len(self.cluster))
+        return float(seating + self.mixture.log_weight(self.members[used], self.sums[used]).sum())
 
     def merge(self) -> None:
         """Join disjoint pairs of clusters where that raises the posterior, the best pair first.

@@ -45,7 +45,7 @@ def train(config: Config, store: Store) -> Outcome:
     metrics = score_clusters(curves.scaled, found.cluster, given, seed) | checks | {"regions": float(len(sites))}
     metrics |= {f"type_{name}": by_type[name] for name in ("nmi", "ari") if name in by_type}
     params = settings.model_dump() | {"alpha": found.chosen.alpha, "beta": found.chosen.beta}
-    params["median_multiplier"] = round(float(np.median(found.multiplier)), 1)
+    params["median_multiplier"] = float(f"{np.median(found.multiplier):.2g}")
     traces = {
         f"{name}/chain_{index}": getattr(chain, name).tolist()
         for index, chain in enumerate(found.chains)
@@ -73,7 +73,7 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
     people = store.read("support").to_pandas().set_index("region")["people"].reindex(regions)
     events, limits = (curves.arrivals + curves.departures).sum(axis=1), config.scoring
     enough = (events > 0) & (events >= limits.min_events)
-    rule = f"fewer than {limits.min_events:g} arrivals and departures (scoring.min_events)"
+    rule = f"fewer than {limits.min_events:g} arrivals and departures on the days used (scoring.min_events)"
     if people.notna().any():
         enough &= people.to_numpy() >= limits.min_people
         rule += f" or {limits.min_people:g} people (scoring.min_people)"
@@ -83,8 +83,8 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
 def _obstacle(curves: Curves, enough: np.ndarray, rule: str) -> str | None:
     if not can_name(curves.hours):
         return (
-            "Every region is unknown: activity types need 06:00–11:00 of at least one day that is in dpmm.weekdays and "
-            "is no holiday or outage. Add days, or set `holidays: false`."
+            "Every region is unknown: activity types need 06:00–12:00 of at least one day that is no holiday or "
+            "outage. Add days, set `holidays: false`, or widen dpmm.weekdays if you set it."
         )
     if not enough.any():
         return f"Every region is unknown: each has {rule}. Add data, use larger regions or lower the limit."
