@@ -8,12 +8,11 @@ PACKAGES := conf jobs report storage training udfs
 setup: $(READY)
 
 # Compiled bytecode halves the start of every Spark worker. System certificates let uv work behind a mirror.
-# Sedona's jar is fetched now, so that no run needs the network.
 $(READY): requirements.lock pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
-	$(BIN)/python -c "from citytide.jobs.session import *; has_sedona_jar(Spark()) or spark_context(sedona=True)"
+	$(BIN)/citytide prepare
 	touch $@
 
 demo: $(READY)

@@ -52,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="another simulator option")
     demo = add(_demo, "demo", "simulate a city and map it", city=False)
     demo.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("citytide-demo"))
+    add(_prepare, "prepare", "once after installing: fetch Sedona and compile, so that runs start fast", city=False)
     return parser
 
 
@@ -85,6 +86,13 @@ def _simulate(arguments: argparse.Namespace) -> None:
         pair.partition("=")[::2] for pair in arguments.set
     )
     print(simulate(spark_session(), arguments.folder, **options))
+
+
+def _prepare(arguments: argparse.Namespace) -> None:
+    from citytide.prepare import prepare
+
+    print("Fetching Sedona and compiling the kernels. This takes a minute or two.", file=sys.stderr)
+    prepare()
 
 
 def _demo(arguments: argparse.Namespace) -> None:

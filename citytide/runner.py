@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -70,7 +71,10 @@ def _update_table(job: Job, name: str) -> None:
     log.info(f"{' and '.join(step.tables)}: {'current' if current else 'building'}")
     if current:
         return
+    if step.keyed:
+        _start_spark(job, f"citytide.jobs.{name}", "holidays")
     with ExitStack() as stack:
+        job.cleanup = stack
         drafts = [stack.enter_context(job.store.drafting(table)) for table in step.tables]
         with _errors_from_tasks():
             results = import_module(f"citytide.jobs.{name}").build(job, *drafts)
@@ -79,6 +83,15 @@ def _update_table(job: Job, name: str) -> None:
             job.store.commit(draft, Manifest(fingerprint(made_from), made_from, files, built.facts))
     rows = " and ".join(f"{sum(built.files.values()):,}" for built in results)
     log.info(f"  {rows} rows in {time.monotonic() - started:.1f} s")
+
+
+def _start_spark(job: Job, *modules: str) -> None:
+    """The JVM takes seconds to start, which is time enough to import what the job needs."""
+    import_module("citytide.jobs.session")  # first, so that two threads never import one module
+    with ThreadPoolExecutor(1) as pool:
+        imports = pool.map(import_module, modules)
+        job.context  # noqa: B018
+        list(imports)
 
 
 @contextmanager
@@ -90,7 +103,9 @@ def _errors_from_tasks() -> Iterator[None]:
         raise
     except Exception as error:
         found = re.search(
-            r"^(?:citytide\.conf\.errors\.CitytideError|\w+Error(?=: \[Errno)|OSError): (.+(?:\n  \S.*)*)", str(error), re.MULTILINE
+            r"^(?:citytide\.conf\.errors\.CitytideError|\w+Error(?=: \[Errno)|OSError): (.+(?:\n  \S.*)*)",
+            str(error),
+            re.MULTILINE,
         )
         if found:
             raise CitytideError(found[1]) from None

@@ -67,7 +67,9 @@ def shuffle_by_user(job: Job, feed: Feed) -> ByUser:
     buckets = task_count(feed.rows, context.defaultParallelism)
     surveyor = Surveyor(job, feed)
     blocks = exchange(
-        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets)), buckets + 1
+        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets)),
+        buckets + 1,
+        job.scratch(),
     )
     # Asking for the spare, empty partition runs the whole map side; later jobs use its shuffle files again.
     context.runJob(blocks, list, [buckets])

@@ -1,7 +1,12 @@
 """What a job is given, and what it hands back."""
 
+import os
+import re
+import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from citytide.conf.settings import Config
@@ -16,6 +21,15 @@ if TYPE_CHECKING:
 @dataclass
 class Job:
     config: Config
+    cleanup: ExitStack | None = None  # closed when the table is built; a lazy DataFrame has no such moment
+
+    def scratch(self) -> Path | None:
+        """A private folder for as long as this table takes, if every task runs on this machine."""
+        if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", self.context.master):
+            return None
+        spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or self.context.getConf().get("spark.local.dir") or ""
+        parent = spark_folders.split(",")[0] or None
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="citytide-", dir=parent)))
 
     @cached_property
     def store(self) -> Store:

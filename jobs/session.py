@@ -17,11 +17,12 @@ from citytide.conf.settings import Spark
 
 SEDONA_PACKAGE = "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1"
 _FETCHED_JAR = Path.home() / ".ivy2.5.2" / "jars" / "org.apache.sedona_sedona-spark-shaded-4.1_2.13-1.9.1.jar"
+CLASS_ARCHIVE = Path(sys.prefix) / "share" / "citytide" / "spark.jsa"  # takes a third off the JVM's start
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 _LOCAL_SETTINGS = Path(citytide.conf.__file__).with_name("local.properties")
 
 
-def spark_context(settings: Spark | None = None, sedona: bool = False) -> SparkContext:
+def spark_context(settings: Spark | None = None, sedona: bool = False, archive_to: Path | None = None) -> SparkContext:
     """Return the running context, or start one. `sedona` says that a job will need Sedona's jar.
 
     Jobs on packed blocks need no more than this, and Spark SQL takes two more seconds to load.
@@ -30,7 +31,7 @@ def spark_context(settings: Spark | None = None, sedona: bool = False) -> SparkC
         return SparkContext._active_spark_context
     settings = settings or Spark()
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    properties = {} if submitted else _local_properties(settings, sedona)
+    properties = {} if submitted else _local_properties(settings, sedona, archive_to)
     if submitted:
         SparkContext._ensure_initialized()  # so that the configuration below starts from spark-submit's
     conf = SparkConf().setAll([(key, str(value)) for key, value in (properties | settings.properties).items()])
@@ -48,13 +49,14 @@ def spark_session(sedona: bool = False, context: SparkContext | None = None) -> 
     return SparkSession.getActiveSession() or SparkSession(context)
 
 
-def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
+def _local_properties(settings: Spark, sedona: bool, archive_to: Path | None) -> dict[str, str | bool]:
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise CitytideError("Spark needs Java 17 or later. Install it (apt install default-jre), or set JAVA_HOME.")
     if str(settings.properties.get("spark.master", "local")).startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     cores, lines = os.cpu_count() or 1, _LOCAL_SETTINGS.read_text().splitlines()
+    archive = f"-XX:ArchiveClassesAtExit={archive_to}" if archive_to else f"-XX:SharedArchiveFile={CLASS_ARCHIVE}"
     properties: dict[str, str | bool] = {
         **dict(line.split(maxsplit=1) for line in lines if line.startswith("spark.")),
         "spark.app.name": "citytide",
@@ -62,7 +64,8 @@ def _local_properties(settings: Spark, sedona: bool) -> dict[str, str | bool]:
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
         "spark.driver.memory": f"{max(1024, 256 * cores)}m",
         "spark.sql.shuffle.partitions": str(cores),
-        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()}",
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} -Xlog:disable"
+        + (f' "{archive}"' if archive_to or CLASS_ARCHIVE.exists() else ""),
     }
     jar = Path(settings.sedona_jar or _FETCHED_JAR)
     if jar.exists():

@@ -1,7 +1,9 @@
 """The packed-block shuffle: Spark moves a few large arrays between tasks, and never looks inside them."""
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,25 @@ def blocks_of(rows: np.ndarray, bucket: np.ndarray, buckets: int, tag: Any = Non
         yield filled, (tag, ordered[bounds[filled] : bounds[filled + 1]])
 
 
-def exchange(blocks: RDD, buckets: int) -> RDD:
-    """Partition i holds the (tag, block) pairs of bucket i."""
-    return blocks.partitionBy(buckets, int).values()
+def exchange(blocks: RDD, buckets: int, scratch: Path | None = None) -> RDD:
+    """Partition i holds the (tag, block) pairs of bucket i.
+
+    Where all tasks see one `scratch` folder, the blocks wait there and Spark shuffles only where they lie.
+    """
+    if scratch is None:
+        return blocks.partitionBy(buckets, int).values()
+
+    def park(pairs: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        path = str(scratch / uuid.uuid4().hex)  # a task that runs twice writes two files, and Spark refers to one
+        with Path(path).open("wb") as file:
+            for bucket, (tag, block) in pairs:
+                yield bucket, (tag, path, file.tell(), block.shape)
+                file.write(block)
+
+    def fetch(tag: Any, path: str, offset: int, shape: tuple[int, int]) -> tuple[Any, np.ndarray]:
+        return tag, np.fromfile(path, np.uint32, shape[0] * shape[1], offset=offset).reshape(shape)
+
+    return exchange(blocks.mapPartitions(park), buckets).map(lambda parked: fetch(*parked))
 
 
 def sum_by_region(increments: RDD, regions: int, cells: int, finish: Callable[[int, np.ndarray], Any]) -> RDD:

@@ -8,9 +8,11 @@ import numpy as np
 from numba import uint32, uint64
 
 from citytide.udfs.jit import inlined, kernel
+from citytide.udfs.memory import prefetch
 
 USER_LOW, USER_HIGH, TIME, LON, LAT, EXTRA = range(6)
 _UNITS_PER_DEGREE = 1e7
+_AHEAD = 24  # rows
 
 
 @inlined
@@ -70,6 +72,7 @@ def scatter(rows: np.ndarray, group: np.ndarray, groups: int) -> tuple[np.ndarra
     out = np.empty_like(rows)
     width = rows.shape[1]
     for i in range(len(group)):
+        prefetch(out, np.int64(cursor[group[min(i + _AHEAD, len(group) - 1)]]) * width + width - 1)
         at = cursor[group[i]]
         cursor[group[i]] = at + uint64(1)
         for word in range(4):  # a fixed count compiles to one move

@@ -5,6 +5,7 @@ import pyarrow as pa
 from numba import uint64
 
 from citytide.udfs.jit import inlined, kernel
+from citytide.udfs.memory import load_word
 
 _LANES = 256
 
@@ -32,19 +33,17 @@ def _rotate(word: int, bits: int) -> int:
 
 
 @inlined
+def _round(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
+    a, c = a + b, c + d
+    b, d = _rotate(b, 13) ^ a, _rotate(d, 16) ^ c
+    a, c = _rotate(a, 32) + d, c + b
+    return a, _rotate(b, 17) ^ c, _rotate(c, 32), _rotate(d, 21) ^ a
+
+
+@inlined
 def _two_rounds(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
-    for _ in range(2):
-        a += b
-        c += d
-        b = _rotate(b, 13) ^ a
-        d = _rotate(d, 16) ^ c
-        a = _rotate(a, 32)
-        c += b
-        a += d
-        b = _rotate(b, 17) ^ c
-        d = _rotate(d, 21) ^ a
-        c = _rotate(c, 32)
-    return a, b, c, d
+    a, b, c, d = _round(a, b, c, d)
+    return _round(a, b, c, d)
 
 
 @inlined
@@ -74,13 +73,16 @@ def _siphash(data: np.ndarray, bounds: np.ndarray, key0: int, key1: int) -> np.n
             for i in range(lanes):
                 left, at = sizes[i] - done, uint64(starts[i]) + uint64(done)
                 if left >= 8:
-                    words[i] = _word(data, at, 8)
+                    words[i] = load_word(data, at)
                 else:
                     words[i] = _word(data, at, left) | (uint64(sizes[i]) << uint64(56))
             for i in range(lanes):
                 a, b, c, d = _two_rounds(v0[i], v1[i], v2[i], v3[i] ^ words[i])
-                if sizes[i] >= done:
-                    v0[i], v1[i], v2[i], v3[i] = a ^ words[i], b, c, d
+                moves = uint64(0) - uint64(sizes[i] >= done)  # a mask, since a branch would stop the vectoriser
+                v0[i] ^= (v0[i] ^ a ^ words[i]) & moves
+                v1[i] ^= (v1[i] ^ b) & moves
+                v2[i] ^= (v2[i] ^ c) & moves
+                v3[i] ^= (v3[i] ^ d) & moves
         for i in range(lanes):
             a, b, c, d = _two_rounds(v0[i], v1[i], v2[i] ^ uint64(0xFF), v3[i])
             a, b, c, d = _two_rounds(a, b, c, d)

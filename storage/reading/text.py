@@ -21,7 +21,7 @@ from citytide.storage.reading.files import READ_ERRORS, Chunk, Span, reading, un
 from citytide.storage.reading.layout import Layout
 from citytide.storage.reading.streams import WORKBOOK, encoding_of, is_wide, open_stream
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 3 << 20
 BRIEF_BYTES = 1 << 17
 MAX_RECORD_BYTES = 1 << 20
 MAX_LINE_BYTES = 64 << 20  # other inputs may hold a detailed outline as WKT
@@ -159,6 +159,12 @@ class TextFile:
     def _parse_clean(self, block: Bytes, columns: list[str], hints: dict[str, pa.DataType]) -> pa.RecordBatch | None:
         if len(block) < BRIEF_BYTES and self.layout.header and self.layout.header.encode() in block:
             return None
+        if len(block) > 2 * BRIEF_BYTES and columns:  # a small file would not repay loading the compiled decoder
+            from citytide.storage.reading.plain import parse_plain
+
+            types = {name: hints.get(name, pa.string()) for name in columns}
+            if (rows := parse_plain(block, self.layout.separator, self.names, types)) is not None:
+                return rows
         if self.encoding not in (None, "utf-8") and not block.isascii():
             block = self._as_utf8(block)
         try:

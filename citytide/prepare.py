@@ -1,0 +1,28 @@
+"""Once after installing: fetch Sedona's jar, compile the kernels, and archive the classes that Spark loads."""
+
+import logging
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from citytide.conf.settings import Spark
+from citytide.jobs.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
+from citytide.jobs.simulation import simulate
+from citytide.runner import run
+from citytide.storage.store import replacing
+
+
+def prepare() -> None:
+    if not has_sedona_jar(Spark()):  # in a JVM of its own, since the archive holds for one class path only
+        fetch = "from citytide.jobs.session import spark_context; spark_context(sedona=True)"
+        subprocess.run([sys.executable, "-c", fetch], check=False)
+    logging.getLogger("citytide").setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder, replacing(CLASS_ARCHIVE) as archive:
+        context = spark_context(sedona=True, archive_to=archive)
+        run(simulate(spark_session(), Path(folder), 300, 2, 0), tables_only=True)
+        jvm = context._gateway.proc  # type: ignore[union-attr]
+        context.stop()
+        jvm.stdin.close()  # it ends, and writes the archive as it does
+        jvm.wait()
+        archive.touch()  # a JVM that cannot write archives ignores an empty one

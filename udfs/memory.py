@@ -1,0 +1,44 @@
+"""Machine instructions that numba has no spelling for. They check no bounds."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+_WORD, _FLAG = ir.IntType(64), ir.IntType(32)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any = _WORD) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), of.as_pointer())
+
+
+@intrinsic
+def load_word(typing: Any, data: Any, at: Any) -> Any:
+    """The eight bytes from `data[at]` as one little-endian number, aligned or not."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), typ=_WORD, align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def store_word(typing: Any, data: Any, at: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+
+    return types.void(data, types.int64, types.uint64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to fetch an element of a contiguous array, counted flat, that will soon be written."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _FLAG, _FLAG, _FLAG])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *map(_FLAG, (1, 3, 1))])
+
+    return types.void(array, types.int64), generate
