@@ -13,8 +13,8 @@ class Tp2e(Settings):
     weekdays: Annotated[list[Annotated[int, Field(ge=0, le=6)]], Field(min_length=1)] = [0, 1, 2, 3, 4, 5, 6]
     rings: Annotated[int, Field(ge=0, le=2)] = 1
     code_size: Annotated[int, Field(ge=2, le=128)] = 16
-    activation: Share = 0.1  # the mean that the sparsity penalty asks of each unit
-    sparsity_weight: NonNegativeFloat = 0.02
+    activation: Share = 0.05  # the mean that the sparsity penalty asks of each unit
+    sparsity_weight: NonNegativeFloat = 0.1
     max_epochs: PositiveInt = 60
     time_threshold: Share = 0.05  # Jensen-Shannon divergence, in bits
     space_threshold: Share | None = None  # 1 − cosine; by default from the minimum-distance rule

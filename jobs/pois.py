@@ -43,8 +43,9 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 
     parts, left_out = map_pois(job, count)
     if not sum(near for _, near in parts):
+        where = given.path or given.table if (given := job.config.inputs.pois) else "pois"
         raise CitytideError(
-            f"{job.config.input('pois').path} has no POI with a category near the regions. Check its `crs`, that "  # type: ignore[union-attr]
+            f"{where} has no POI with a category near the regions. Check its `crs`, that "
             f"lon and lat are not swapped, and that any ids are those of the regions (such as '{names[0]}')."
         )
     for cause, rows in left_out.items():

@@ -105,10 +105,10 @@ def _index_pois(job: Job, regions: pa.Array) -> tuple[list[str], Lattice, PoiInd
 
 
 def _trip_ends(job: Job, regions: pa.Array, lattice: Lattice) -> RDD:
-    """(ends, their instants) pairs, without holidays and outages unless the data holds nothing else."""
+    """(ends, their instants) pairs, without outages, and without holidays unless the data holds no other day."""
     days = LocalDays.from_facts(job.config, trip_facts(job))
-    timeline, covered = days.timeline, days.covered.reshape(-1, 2).any(axis=1)
-    unusual = days.observed.reshape(-1, 2).any(axis=1) & ~covered & covered.any()
+    timeline, ordinary = days.timeline, days.covered.any(axis=1)
+    unusual = (days.observed.any(axis=1) & ~ordinary & ordinary.any()).repeat(24)
     unusual[list(days.outages)] = True
 
     def ends(rows: pa.Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:

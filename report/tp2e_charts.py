@@ -1,5 +1,7 @@
 """Figures of `tp2e`."""
 
+import warnings
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ def hours_chart(zones: pd.DataFrame) -> str:
     counts = pd.DataFrame(within).groupby(zones["label"].to_numpy()).sum()
     counts = counts.loc[[label for label in palette if label in counts.index]]
     percent = 100 * (counts / counts.sum()).to_numpy()[:, [*hours, 23]]
-    with matplotlib.rc_context({"text.parse_math": False}):
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
         figure = Figure(figsize=(11, 4))
         axes = figure.subplots(gridspec_kw={"left": 0.07, "right": 0.78, "bottom": 0.14, "top": 0.96})
         bands = axes.stackplot(np.arange(25), percent, colors=counts.index.map(palette), step="post")

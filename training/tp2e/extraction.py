@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import entropy
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
@@ -35,7 +36,9 @@ def extract(
     visits: Visits, encode: Callable[[np.ndarray], Coded], adjacent: sparse.csr_array, settings: Tp2e, seed: int
 ) -> Zoning:
     days, pooled = [encode(day) for day in visits.by_day], encode(visits.pooled)
-    codes, starts = aligned_spans(days, pooled, settings.time_threshold)
+    scale = contrast(pooled[0], visits.pooled, seed)
+    limits = scale * settings.time_threshold, scale * _NOISE
+    codes, starts = aligned_spans(days, pooled, *limits)
     # A change is smeared over the hours beside it, so that changes an hour apart are close.
     changes = np.pad(starts[:, 1:], ((0, 0), (2, 2))).astype(np.float32)
     changes = changes[:, 1:-1] + (changes[:, :-2] + changes[:, 2:]) / 2
@@ -50,8 +53,23 @@ def extract(
         weighted = members @ (code * behind[:, :, None]).reshape(len(zone), -1)
         return shares(weighted.reshape(-1, *code.shape[1:])), members @ behind
 
-    patterns, starts = aligned_spans([together(*day) for day in days], together(*pooled), settings.time_threshold)
+    patterns, starts = aligned_spans([together(*day) for day in days], together(*pooled), *limits)
     return Zoning(zone, codes, patterns, starts, threshold, clusters, sse)
+
+
+def contrast(codes: np.ndarray, visits: np.ndarray, seed: int) -> float:
+    """Ours: the divergence of codes per bit of that of visits, between region-hours drawn by their visits.
+
+    How sharp the codes are is an accident of training, and this keeps it out of the threshold.
+    """
+    codes, visits = (array.reshape(-1, array.shape[2]) for array in (codes, visits))
+    weight = visits.sum(axis=1, dtype=float)
+    pairs = np.random.default_rng(seed).choice(len(weight), (2, _FITTED_ROWS), p=weight / weight.sum())
+    coded, plain = (
+        np.mean(entropy(both.mean(axis=0), axis=1) - entropy(both, axis=2).mean(axis=0))
+        for both in (codes[pairs], shares(visits[pairs]))
+    )
+    return float(coded / plain) if min(coded, plain) > 1e-5 else 1.0
 
 
 def spans(coded: Coded, allowed: np.ndarray | None, threshold: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +80,7 @@ def spans(coded: Coded, allowed: np.ndarray | None, threshold: float, noise: flo
     return codes, starts
 
 
-def aligned_spans(days: list[Coded], pooled: Coded, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+def aligned_spans(days: list[Coded], pooled: Coded, threshold: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
     """Split each day, align the days, and merge again on their sum.
 
     The rule of alignment is ours: a span may begin where at least half the days with visits change within an hour.
@@ -75,7 +93,7 @@ def aligned_spans(days: list[Coded], pooled: Coded, threshold: float) -> tuple[n
         present = behind.any(axis=1, keepdims=True)
         votes += present & (changes | np.roll(changes, 1, axis=1) | np.roll(changes, -1, axis=1) | (behind < 1))
         voters += present
-    return spans(pooled, 2 * votes >= voters, threshold, _NOISE)
+    return spans(pooled, 2 * votes >= voters, threshold, noise)
 
 
 def elbow(points: np.ndarray, seed: int) -> tuple[int, list[float]]:

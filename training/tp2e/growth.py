@@ -26,12 +26,14 @@ def distances(vectors: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def minimum_distance_threshold(patterns: np.ndarray, adjacent: sparse.csr_array, seed: int) -> float:
     """Where a minimum-distance classifier divides alike pairs from unlike ones, on a logarithmic scale.
 
-    The centres are ours: the median distance of neighbours, and that of regions drawn at random.
+    The centres are ours: the median distance from a region to its likest neighbour, and that between regions
+    drawn at random.
     """
     vectors = flattened(patterns)
     if not adjacent.nnz:
         return _LEAST_THRESHOLD
-    alike = np.median(distances(vectors, *sparse.triu(adjacent).nonzero()))
+    likest = np.minimum.reduceat(distances(vectors, *adjacent.nonzero()), np.unique(adjacent.indptr)[:-1])
+    alike = np.median(likest)
     unlike = np.median(distances(vectors, *np.random.default_rng(seed).integers(len(vectors), size=(2, _PAIRS))))
     return max(float(np.sqrt(alike * unlike)), _LEAST_THRESHOLD)
 
@@ -73,8 +75,8 @@ def grow(
 def join(patterns: np.ndarray, adjacent: sparse.csr_array, zone: np.ndarray, threshold: float) -> np.ndarray:
     """Ours: definition 3 applied to whole zones, since k-means cuts through those that lie between two of its centres.
 
-    In each round, zones that are each other's likest neighbour merge. The noise in a zone's mean falls with its size,
-    so two large zones must be within half the threshold, and a leftover within one and a half.
+    In each round, zones join their likest larger neighbour. The noise in a zone's mean falls with its size, so
+    two large zones must be within half the threshold, and a leftover within one and a half.
     """
     first, second = sparse.triu(adjacent).nonzero()
     totals = membership(zone) @ patterns.reshape(len(zone), -1)
