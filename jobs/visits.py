@@ -97,7 +97,8 @@ def _index_pois(job: Job, regions: pa.Array) -> tuple[list[str], Lattice, PoiInd
         return np.stack([*(filled(pois[name], 0) for name in ("lon", "lat", "count")), number])[:, number >= 0]
 
     lon, lat, weight, category = np.concatenate(map_pois(job, points)[0], axis=1)
-    lattice = Lattice(*(float(np.median(axis)) if len(axis) else 0.0 for axis in (lon, lat)), settings.radius_m)
+    middle = np.median([lon, lat], axis=1).tolist() if len(lon) else [0.0, 0.0]
+    lattice = Lattice(middle[0], middle[1], settings.radius_m)
     by_region, region = np.zeros((len(regions), len(names)), np.float32), positions_in(counts["region"], regions)
     used = region >= 0
     np.add.at(by_region, (region[used], numbered(counts["category"])[used]), filled(counts["count"], 0)[used])
