@@ -25,7 +25,7 @@ from citytide.training.dpmm.train import train
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from dpmm_city import observe, plant, write_flows
 
-SEEDS = range(101, 106)
+SEEDS = range(111, 116)
 MOSTLY = 0.75
 
 

@@ -73,9 +73,9 @@ def fit(curves: Curves, settings: Dpmm, seed: int) -> Fit:
 
     best = max(chains, key=lambda chain: chain.settled.mean()).cluster
     cluster = np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
-    net, names = _describe(curves, cluster)
+    net, names = _describe(curves, totals, cluster)
     label = names[cluster]
-    confidence = np.mean([_chance_of(label, curves, chain) for chain in chains], axis=0).clip(0, 1)
+    confidence = np.mean([_chance_of(label, curves, totals, chain) for chain in chains], axis=0).clip(0, 1)
     return Fit(cluster, names, net, confidence, totals / curves.scaled.sum(axis=1), chosen, trials, chains)
 
 
@@ -94,14 +94,14 @@ def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np
     return totals
 
 
-def _describe(curves: Curves, cluster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean curve and the name of each cluster that has members, in the order of their numbers."""
-    groups = pd.DataFrame(curves.net).groupby(cluster)
-    net = groups.mean().to_numpy()
+def _describe(curves: Curves, totals: np.ndarray, cluster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The curve and name of each cluster that has members. Noisy sites count for less, as they do in the mixture."""
+    groups = pd.DataFrame(curves.net * (totals / np.bincount(cluster, totals)[cluster])[:, None]).groupby(cluster)
+    net = groups.sum().to_numpy()
     return net, name_clusters(net, curves.hours, groups.size().to_numpy())
 
 
-def _chance_of(label: np.ndarray, curves: Curves, chain: Chain) -> np.ndarray:
+def _chance_of(label: np.ndarray, curves: Curves, totals: np.ndarray, chain: Chain) -> np.ndarray:
     """The probability that this chain gives each site's label. Names, unlike numbers, mean the same in every chain."""
-    chances, names = chain.chances[:, np.unique(chain.cluster)], _describe(curves, chain.cluster)[1]
+    chances, names = chain.chances[:, np.unique(chain.cluster)], _describe(curves, totals, chain.cluster)[1]
     return np.select([label == name for name in TYPES], [chances[:, names == name].sum(axis=1) for name in TYPES])
