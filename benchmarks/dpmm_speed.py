@@ -29,7 +29,7 @@ SEED, DAYS = 201, 5
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sites", type=int, default=20_000)
-    parser.add_argument("--covariance", nargs="*", default=["diag", "full"], help="full is scikit-learn's default")
+    parser.add_argument("--covariance", nargs="*", default=["diag"], help="full, its own default, is slower")
     arguments, settings = parser.parse_args(), Dpmm()
     kind, rates = plant(arguments.sites, SEED)
     sums = observe(rates, DAYS, SEED).sum(axis=2)

@@ -17,8 +17,10 @@ _MARGINS = {"left": 0.08, "right": 0.98, "bottom": 0.16, "top": 0.9}
 def cluster_curves(curves: pd.DataFrame) -> str:
     """A panel per activity type, with a line per cluster."""
     palette, types = colours(curves["label"]), curves.groupby("label")
-    figure = Figure(figsize=(11, 3.6))
-    panels = figure.subplots(1, len(types), sharey=True, squeeze=False, gridspec_kw=_MARGINS | {"wspace": 0.08})[0]
+    below = 0.7 + 0.2 * types["cluster"].nunique().max()  # inches, for the longest legend
+    figure = Figure(figsize=(11, 3 + below))
+    margins = _MARGINS | {"wspace": 0.12, "bottom": below / (3 + below)}
+    panels = figure.subplots(1, len(types), sharey=True, squeeze=False, gridspec_kw=margins)[0]
     for axes, (label, rows) in zip(panels, types, strict=True):
         axes.axhline(0, color="#999999", linewidth=0.6)
         for index, (cluster, curve) in enumerate(rows.groupby("cluster")):
@@ -26,8 +28,8 @@ def cluster_curves(curves: pd.DataFrame) -> str:
             name = f"{cluster}: {curve['regions'].iloc[0]:,} regions"
             axes.plot(net.index + 0.5, net, _DASHES[index % len(_DASHES)], color=palette[label], label=name)
         axes.set(title=label, xlabel="hour", xlim=(0, 24), xticks=(0, 6, 12, 18, 24))
-        axes.legend(fontsize="small", frameon=False, loc="lower right")
-    panels[0].set_ylabel("arrivals − departures, of a day's trip ends")
+        axes.legend(fontsize="small", frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18))
+    panels[0].set_ylabel("net inflow, of a day's trip ends")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     return _svg(figure)
 
