@@ -56,7 +56,12 @@ _ALL = [
         inputs=lambda c: ["flows", *_places(c)] if c.inputs.flows else [],
         settings=(*_CLOCK, "regions"),
     ),
-    Step(("support",), missing=_activity, needs=lambda c: ["flows"] if c.inputs.flows else ["trips"]),
+    Step(
+        ("support",),
+        missing=_activity,
+        needs=lambda c: ["flows"] if c.inputs.flows else ["trips"],
+        settings=("scoring", "privacy"),
+    ),
     Step(("quality",), missing=_activity, needs=lambda c: c.tables_reading_inputs),
     Step(
         ("regions",),

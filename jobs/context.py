@@ -25,7 +25,7 @@ class Job:
 
     def scratch(self) -> Path | None:
         """A private folder for as long as this table takes, if every task runs on this machine."""
-        if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", self.context.master):
+        if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", str(self.context.master)):
             return None
         spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or self.context.getConf().get("spark.local.dir") or ""
         parent = spark_folders.split(",")[0] or None

@@ -11,7 +11,7 @@ from citytide.jobs.parts import read_by_part
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in
 
-_MOST_PEOPLE = 200  # counting stops here, so that memory doesn't grow with a region's crowd
+_MOST_PEOPLE = 200  # counting stops here or at a higher threshold, so that memory doesn't grow with a region's crowd
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
@@ -20,6 +20,8 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     entry = "trips" if source else "flows"
     regions = pa.array(job.store.committed(entry).facts["regions"], pa.string())
     has_people = source == "signalling" or (source == "trips" and trip_facts(job)["users"])
+
+    most = max(_MOST_PEOPLE, config.scoring.min_people, config.privacy.min_count)
 
     def count(part: tuple[str, pa.Table]) -> tuple[np.ndarray, np.ndarray]:
         rows = part[1]
@@ -36,10 +38,10 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         pairs = (
             region[known].astype(np.int64) << 40 | user[known] & (1 << 40) - 1 if has_people else np.empty(0, np.int64)
         )
-        return np.bincount(region[known], amount[known], len(regions)), _distinct([pairs])
+        return np.bincount(region[known], amount[known], len(regions)), _distinct([pairs], most)
 
     def add(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        return a[0] + b[0], _distinct([a[1], b[1]])
+        return a[0] + b[0], _distinct([a[1], b[1]], most)
 
     def finish(parts: Iterable[tuple[None, tuple[np.ndarray, np.ndarray]]]) -> Iterator[dict[str, int]]:
         for _, (events, pairs) in parts:
@@ -51,7 +53,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     return (Built(written[0] if written else {}),)
 
 
-def _distinct(arrays: list[np.ndarray]) -> np.ndarray:
+def _distinct(arrays: list[np.ndarray], most: float) -> np.ndarray:
     pairs = np.sort(np.concatenate(arrays))
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    return pairs[np.arange(len(pairs)) - np.searchsorted(pairs, pairs >> 40 << 40) < _MOST_PEOPLE]
+    return pairs[np.arange(len(pairs)) - np.searchsorted(pairs, pairs >> 40 << 40) < most]

@@ -73,7 +73,7 @@ def confusion_and_roc(details: dict[str, Any]) -> str:
     names = [figures["label"] for figures in details["classes"]]
     confusion, palette = np.array(details["confusion"]), colours(names)
     shares = confusion / confusion.sum(axis=1, keepdims=True)
-    with matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False}), warnings.catch_warnings():
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(11, 5))
         matrix, roc = figure.subplots(1, 2, gridspec_kw={"left": 0.14, "right": 0.98, "bottom": 0.22, "top": 0.96})
@@ -90,6 +90,11 @@ def confusion_and_roc(details: dict[str, Any]) -> str:
             roc.plot(rates, [0, *figures["roc"]], color=palette[figures["label"]], label=label)
         roc.set(xlabel="false positive rate", ylabel="true positive rate", xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
         roc.legend(loc="lower right")
-        image = io.StringIO()
+        return as_svg(figure)
+
+
+def as_svg(figure: Figure) -> str:
+    image = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return image.getvalue()

@@ -1,14 +1,11 @@
 """The figures of `dpmm`, as SVG."""
 
-import io
-
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from citytide.report.charts import colours
+from citytide.report.charts import as_svg, colours
 
 _DASHES = ("-", "--", ":", "-.")
 _MARGINS = {"left": 0.08, "right": 0.98, "bottom": 0.16, "top": 0.9}
@@ -31,7 +28,7 @@ def cluster_curves(curves: pd.DataFrame) -> str:
         axes.legend(fontsize="small", frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     panels[0].set_ylabel("net inflow, of a day's trip ends")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def chain_traces(chains: list[tuple[np.ndarray, np.ndarray]]) -> str:
@@ -46,7 +43,7 @@ def chain_traces(chains: list[tuple[np.ndarray, np.ndarray]]) -> str:
         axes.axvspan(0, len(chains[0][0]) // 2, color="#EEEEEE")
         axes.set(xlabel="sweep (burn-in shaded)", ylabel=name)
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def prior_sweep(trials: pd.DataFrame) -> str:
@@ -62,11 +59,4 @@ def prior_sweep(trials: pd.DataFrame) -> str:
         axes.set(xlabel="β", ylabel=name, ylim=(0, 1.15 * max(1, trials[column].fillna(0).max())))
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     panels[0].legend(frameon=False, loc="lower right")
-    return _svg(figure)
-
-
-def _svg(figure: Figure) -> str:
-    image = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-    return image.getvalue()
+    return as_svg(figure)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from citytide.report.charts import colours
-from citytide.report.dpmm_charts import _svg
+from citytide.report.charts import as_svg, colours
 
 
 def hours_chart(zones: pd.DataFrame) -> str:
@@ -25,7 +24,7 @@ def hours_chart(zones: pd.DataFrame) -> str:
         bands = axes.stackplot(np.arange(25), percent, colors=counts.index.map(palette), step="post")
         axes.set(xlim=(0, 24), ylim=(0, 100), xticks=range(0, 25, 3), xlabel="hour", ylabel="% of regions")
         axes.legend(bands[::-1], counts.index[::-1], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def sse_chart(sse: list[float], chosen: int) -> str:
@@ -34,4 +33,4 @@ def sse_chart(sse: list[float], chosen: int) -> str:
     axes.plot(range(1, len(sse) + 1), sse, marker="o", color="#0072B2")
     axes.axvline(chosen, color="#333333", linestyle=":")
     axes.set(xticks=range(1, len(sse) + 1), xlabel="clusters of regions, by their time spans", ylabel="SSE")
-    return _svg(figure)
+    return as_svg(figure)

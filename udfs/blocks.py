@@ -4,6 +4,8 @@ A record is a pseudonym (two words), epoch seconds, and longitude and latitude i
 there is one, holds the record's own end time, or whether a taxi is occupied.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import uint32, uint64
 
@@ -120,7 +122,7 @@ def _number_users(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _slot(table: np.ndarray, mask: int, users: np.ndarray, user: int) -> int:
+def _slot(table: np.ndarray, mask: Any, users: np.ndarray, user: Any) -> Any:
     slot = user & mask
     while table[slot] != 0 and users[table[slot] - uint64(1)] != user:
         slot = (slot + uint64(1)) & mask

@@ -6,9 +6,10 @@ from typing import Any
 from numba import njit
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
 
 # Called from kernels, and allocates nothing: without reference counting, passing it arrays costs nothing.
-inlined: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **_OPTIONS | {"_nrt": False})
+inlined: Callable[[Callable[..., Any]], Any] = njit(**_INLINED)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

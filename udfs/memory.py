@@ -1,11 +1,12 @@
 """Machine instructions that numba has no spelling for. They check no bounds."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic  # callers don't pass the first argument
 _WORD, _FLAG = ir.IntType(64), ir.IntType(32)
 
 

@@ -21,10 +21,15 @@ _NULL_STARTS = tuple(b"Nn\\#")
 
 
 @kernel
-def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np.ndarray, text: np.ndarray) -> bool:
-    """Fill `values[column, 1:]` with a number per line: a float's bits, or where its text ends in `text[column]`."""
+def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np.ndarray, text: np.ndarray) -> int:
+    """Fill `values[column, 1:]` with a number per line: a float's bits, or where its text ends in `text[column]`.
+
+    Returns the number of lines, or -1 if one is not plain.
+    """
     reals, at, date_word, date_rest, midnight = values.view(np.float64), 0, uint64(0), uint64(0), 0
-    for row in range(1, values.shape[1]):
+    row = 0
+    while at < len(data) - PADDING:
+        row += 1
         for column in range(len(kinds)):
             kind = kinds[column]
             if kind <= TEXT:
@@ -32,7 +37,7 @@ def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np
                 at = _copy_text(data, at, separator, text, column * text.shape[1] + filled)
                 values[column, row] = filled + at - start if kind == TEXT else 0
                 if at == start or (at - start <= 4 and data[start] in _NULL_STARTS):
-                    return False
+                    return -1
             elif kind == TIME:
                 word, rest = load_word(data, at), load_word(data, at + 2)
                 if word != date_word or rest != date_rest:
@@ -40,7 +45,7 @@ def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np
                 hour, minute, second = _pair(data, at + 11), _pair(data, at + 14), _pair(data, at + 17)
                 spelt = data[at + 10] in (_SPACE, _T) and data[at + 13] == _COLON and data[at + 16] == _COLON
                 if not spelt or midnight <= 0 or hour > 23 or minute > 59 or second > 59:
-                    return False
+                    return -1
                 values[column, row] = midnight + hour * 3600 + minute * 60 + second
                 at += 19
             else:
@@ -53,7 +58,7 @@ def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np
                     decimals, at = end - at - 1, end
                 # Up to 15 digits, both the number and the power of ten are exact, so one division rounds rightly.
                 if digits == 0 or digits + decimals > (15 if kind == REAL else 18):
-                    return False
+                    return -1
                 if kind == REAL:
                     reals[column, row] = number / (-_TENS[decimals] if negative else _TENS[decimals])
                 else:
@@ -61,9 +66,9 @@ def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np
             last = column == len(kinds) - 1
             at += last and data[at] == _CR
             if data[at] != (_LF if last else separator):
-                return False
+                return -1
             at += 1
-    return True
+    return row
 
 
 @inlined
@@ -75,7 +80,7 @@ def _copy_text(data: np.ndarray, at: int, separator: int, text: np.ndarray, to: 
         other = word ^ (_ONES * uint64(separator))
         stops = (((other - _ONES) & ~other) | (word - _ONES * uint64(0x23)) | word) & _HIGH_BITS
         if stops:
-            return at + np.int64(trailing_zeros(stops)) // 8  # type: ignore[return-value]
+            return at + np.int64(trailing_zeros(stops)) // 8
         at, to = at + 8, to + 8
 
 

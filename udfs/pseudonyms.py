@@ -1,5 +1,7 @@
 """Keyed pseudonyms: SipHash-2-4 (Aumasson and Bernstein 2012) of an id's UTF-8 text."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numba import uint64
@@ -28,7 +30,7 @@ def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
 
 
 @inlined
-def _rotate(word: int, bits: int) -> int:
+def _rotate(word: Any, bits: int) -> Any:
     return (word << uint64(bits)) | (word >> uint64(64 - bits))
 
 
@@ -47,7 +49,7 @@ def _two_rounds(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
 
 
 @inlined
-def _word(data: np.ndarray, at: int, size: int) -> int:
+def _word(data: np.ndarray, at: Any, size: int) -> Any:
     word = uint64(0)
     for byte in range(size):
         word |= uint64(data[at + uint64(byte)]) << uint64(8 * byte)
@@ -63,19 +65,22 @@ def _siphash(data: np.ndarray, bounds: np.ndarray, key0: int, key1: int) -> np.n
     words, sizes = np.zeros(_LANES, np.uint64), np.empty(_LANES, np.int64)
     for first in range(0, len(hashes), _LANES):
         starts, out = bounds[first : first + _LANES + 1], hashes[first : first + _LANES]
-        lanes, longest = len(out), 0
+        lanes, shortest, longest = len(out), 1 << 32, 0
         for i in range(lanes):
             sizes[i] = np.int64(starts[i + 1]) - np.int64(starts[i])
-            longest = max(longest, sizes[i])
+            shortest, longest = min(shortest, sizes[i]), max(longest, sizes[i])
+        for i in range(lanes):
             v0[i], v1[i] = key0 ^ uint64(0x736F6D6570736575), key1 ^ uint64(0x646F72616E646F6D)
             v2[i], v3[i] = key0 ^ uint64(0x6C7967656E657261), key1 ^ uint64(0x7465646279746573)
         for done in range(0, longest + 1, 8):
-            for i in range(lanes):
-                left, at = sizes[i] - done, uint64(starts[i]) + uint64(done)
-                if left >= 8:
-                    words[i] = load_word(data, at)
-                else:
-                    words[i] = _word(data, at, left) | (uint64(sizes[i]) << uint64(56))
+            if shortest >= done + 8:  # as for all but the last word of ids of one length
+                for i in range(lanes):
+                    words[i] = load_word(data, np.int64(starts[i]) + done)
+            else:
+                for i in range(lanes):
+                    left, at = sizes[i] - done, uint64(starts[i]) + uint64(done)
+                    last = uint64(sizes[i]) << uint64(56)
+                    words[i] = load_word(data, at) if left >= 8 else _word(data, at, left) | last
             for i in range(lanes):
                 a, b, c, d = _two_rounds(v0[i], v1[i], v2[i], v3[i] ^ words[i])
                 moves = uint64(0) - uint64(sizes[i] >= done)  # a mask, since a branch would stop the vectoriser

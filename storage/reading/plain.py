@@ -16,17 +16,20 @@ def parse_plain(
     """The columns in `types`, or None if any line is not plain."""
     if len(names) > _MOST_COLUMNS or not block.endswith(b"\n"):
         return None
-    data = np.zeros(len(block) + PADDING, np.uint8)
-    data[:-PADDING] = np.frombuffer(block, np.uint8)
     kinds = np.array([_KINDS[types[name]] if name in types else SKIP for name in names])
-    values = np.empty((len(names), np.count_nonzero(data == ord("\n")) + 1), np.int64)
+    # A value takes at least two bytes. Pages of these buffers that stay untouched cost nothing.
+    values = np.empty((len(names), len(block) // (2 * len(names)) + 2), np.int64)
     values[:, 0] = 0
-    text = np.empty((len(names), len(data)), np.uint8)
-    if not decode_lines(data, ord(separator), kinds, values, text):
+    text = np.empty((len(names), len(block) + PADDING), np.uint8)
+    padded = block if isinstance(block, bytearray) else bytearray(block)
+    padded += bytes(PADDING)
+    lines = decode_lines(np.frombuffer(padded, np.uint8), ord(separator), kinds, values, text)
+    del padded[-PADDING:]
+    if lines < 0:
         return None
     arrays = []
     for name, kind in types.items():
-        own = values[names.index(name)]
+        own = values[names.index(name), : lines + 1]
         if kind == pa.string():
             buffers = [None, pa.py_buffer(own.astype(np.int32)), pa.py_buffer(text[names.index(name), : own[-1]])]
             arrays.append(pa.Array.from_buffers(kind, len(own) - 1, buffers))
