@@ -5,8 +5,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from citytide.conf.attstfn import Attstfn, Transfers
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.dpmm import Dpmm
+from citytide.conf.embedding import Embedding
 from citytide.conf.inputs import Input, Inputs
 from citytide.conf.methods import Scoring, Ufai
 from citytide.conf.tp2e import Tp2e
@@ -124,6 +126,9 @@ class Config(Settings):
     ufai: Ufai = Ufai()
     dpmm: Dpmm = Dpmm()
     tp2e: Tp2e = Tp2e()
+    embedding: Embedding = Embedding()
+    transfers: Transfers = Transfers()
+    attstfn: Attstfn = Attstfn()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
 
@@ -153,6 +158,10 @@ class Config(Settings):
         inputs = self.inputs
         entries = {"stays": inputs.signalling, "trips": inputs.taxis or inputs.trips, "flows": inputs.flows}
         return [table for table, given in entries.items() if given]
+
+    @property
+    def tables_naming_regions(self) -> list[str]:
+        return [*self.tables_reading_inputs, *(["transfers"] if self.inputs.transfers else [])]
 
     @property
     def trip_sources(self) -> list[TripSource]:

@@ -76,11 +76,15 @@ FEATURES = {
             "week": pa.date32(),
             "x": pa.list_(pa.float32()),
             "covered": pa.list_(pa.float32()),
+            "transfers": pa.schema(
+                {"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}
+            ),
             "support": _REAL,
         }
     ),
     "pois": pa.schema({"region": _TEXT, "category": _TEXT, "count": _REAL}),
     "visits": pa.schema({"region": _TEXT, "x": pa.list_(pa.float32())}),
+    "transfers": pa.schema({"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}),
     "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),
 }

@@ -16,7 +16,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     config = job.config
     in_use: set[str] = set()
     if config.regions.grid_m or config.regions.h3:
-        for table in config.tables_reading_inputs:
+        for table in config.tables_naming_regions:
             in_use.update(job.store.committed(table).facts["regions"])
     return (Built(draft.write_geo(region_polygons(config, in_use))),)
 

@@ -36,16 +36,12 @@ def spark_context(settings: Spark | None = None, sedona: bool = False, archive_t
         SparkContext._ensure_initialized()  # so that the configuration below starts from spark-submit's
     conf = SparkConf().setAll([(key, str(value)) for key, value in (properties | settings.properties).items()])
     try:
-        context = SparkContext(conf=conf)
+        return SparkContext(conf=conf)
     except PySparkRuntimeError:
         raise CitytideError(
             "Spark did not start: see its messages above. It needs Java 17 or later and, once, to fetch Sedona's jar; "
             f"on a closed network, set spark.sedona_jar to a copy of {SEDONA_PACKAGE}."
         ) from None
-    if not submitted and not settings.properties:
-        # All its files are in our scratch folder, so it needs no orderly end, which would take half a second.
-        atexit.register(context._gateway.proc.kill)  # type: ignore[union-attr]
-    return context
 
 
 def spark_session(sedona: bool = False, context: SparkContext | None = None) -> SparkSession:
@@ -60,16 +56,15 @@ def _local_properties(settings: Spark, sedona: bool, archive_to: Path | None) ->
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     cores, lines = os.cpu_count() or 1, _LOCAL_SETTINGS.read_text().splitlines()
-    scratch = _private_scratch()
     archive = f"-XX:ArchiveClassesAtExit={archive_to}" if archive_to else f"-XX:SharedArchiveFile={CLASS_ARCHIVE}"
     properties: dict[str, str | bool] = {
         **dict(line.split(maxsplit=1) for line in lines if line.startswith("spark.")),
         "spark.app.name": "citytide",
-        "spark.local.dir": scratch,
+        "spark.local.dir": _private_scratch(),
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
         "spark.driver.memory": f"{max(1024, 256 * cores)}m",
         "spark.sql.shuffle.partitions": str(cores),
-        "spark.driver.extraJavaOptions": f'-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} -Xlog:disable "-Djava.io.tmpdir={scratch}"'
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} -Xlog:disable"
         + (f' "{archive}"' if archive_to or CLASS_ARCHIVE.exists() else ""),
     }
     jar = Path(settings.sedona_jar or _FETCHED_JAR)

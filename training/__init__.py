@@ -42,4 +42,9 @@ METHODS: dict[str, Method] = {
         missing=lambda config: None,
         settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),
+    "attstfn": Method(
+        tables=lambda config: ("regions", "labels", "transfers"),
+        missing=lambda config: None if config.inputs.labels else "it needs labels",
+        settings=("seed", "scoring", "attstfn", "mlflow"),
+    ),
 }
