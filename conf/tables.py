@@ -76,9 +76,6 @@ FEATURES = {
             "week": pa.date32(),
             "x": pa.list_(pa.float32()),
             "covered": pa.list_(pa.float32()),
-            "transfers": pa.schema(
-                {"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}
-            ),
             "support": _REAL,
         }
     ),
