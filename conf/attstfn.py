@@ -1,11 +1,28 @@
 """Settings of `attstfn`, and of the transfers that it reads."""
 
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
 from citytide.conf.base import Settings
+
+Form = Literal["series", "rows"]
+Area = Literal["diagonals", "exact"]
+Baseline = Literal["lstm", "att_lstm", "gru", "att_gru", "tcn", "encoder_decoder"]
 
 
 class Transfers(Settings):
-    pass
+    max_minutes: PositiveFloat = 60  # a longer wait for the next fare is a break or a change of shift
 
 
 class Attstfn(Settings):
-    pass
+    forms: Annotated[list[Form], Field(min_length=1)] = ["series"]  # the first makes the map
+    baselines: list[Baseline] = list(get_args(Baseline))  # each is trained in every form
+    area: Area = "diagonals"
+    series_channels: PositiveInt = 16
+    row_channels: PositiveInt = 64
+    rows_per_region: PositiveInt = 32  # of each end, for training and for the region's label
+    learning_rate: PositiveFloat = 0.005
+    max_epochs: PositiveInt = 15
+    max_steps: PositiveInt = 300  # batches per network, rounded up to a whole epoch
+    patience: PositiveInt = 3

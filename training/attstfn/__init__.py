@@ -1,0 +1,1 @@
+"""AttSTFN: land use from the transfers of empty taxis. See docs/attstfn.md."""
