@@ -93,6 +93,20 @@ _ALL = [
     ),
     Step(("visits",), needs=lambda c: ["trips", "pois"], settings=(*_CLOCK, "visits")),
     Step(
+        ("nodes", "squares"),
+        needs=lambda c: ["trips", "regions"],
+        inputs=lambda c: ["stops", "pois", "boundary", "exclude"] if c.inputs.stops else [],
+        settings=("nodes",),
+    ),
+    Step(("od",), needs=lambda c: ["trips", "nodes"], settings=(*_CLOCK, "scoring", "privacy")),
+    Step(("node_pois",), needs=lambda c: ["nodes", "pois"]),
+    Step(
+        ("attributes",),
+        missing=lambda c: None if c.inputs.attributes else "attributes",
+        needs=lambda c: ["regions"],
+        inputs=lambda c: ["attributes"],
+    ),
+    Step(
         ("region_weeks",),
         missing=_activity,
         needs=lambda c: ["stays", "anchors"] if c.inputs.signalling else ["flows"],

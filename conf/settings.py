@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from citytide.conf.attstfn import Attstfn, Transfers
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.dpmm import Dpmm
-from citytide.conf.embedding import Embedding
+from citytide.conf.embedding import Embedding, Nodes
 from citytide.conf.inputs import Input, Inputs
 from citytide.conf.methods import Scoring, Ufai
 from citytide.conf.tp2e import Tp2e
@@ -126,6 +126,7 @@ class Config(Settings):
     ufai: Ufai = Ufai()
     dpmm: Dpmm = Dpmm()
     tp2e: Tp2e = Tp2e()
+    nodes: Nodes = Nodes()
     embedding: Embedding = Embedding()
     transfers: Transfers = Transfers()
     attstfn: Attstfn = Attstfn()

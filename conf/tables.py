@@ -17,6 +17,8 @@ CROWD_CHANNELS = (
     "weighted_radius",
 )
 FLOW_CHANNELS = ("arrivals", "departures")
+DAY_TYPES = ("weekday", "weekend", "all")  # the last is for trips without times
+PERIODS = tuple(f"from_{hour:02}" for hour in range(0, 24, 3))  # trips by the local hour at which they leave
 
 _INSTANT = pa.timestamp("ms", tz="UTC")
 _REAL = pa.float64()
@@ -81,6 +83,25 @@ FEATURES = {
     ),
     "pois": pa.schema({"region": _TEXT, "category": _TEXT, "count": _REAL}),
     "visits": pa.schema({"region": _TEXT, "x": pa.list_(pa.float32())}),
+    "nodes": pa.schema({"region": _TEXT, "lon": _REAL, "lat": _REAL, "km2": _REAL, "geometry": pa.binary()}),
+    "squares": pa.schema({"square": _TEXT, "region": _TEXT}),
+    "node_pois": pa.schema({"region": _TEXT, "category": _TEXT, "count": _REAL}),
+    "attributes": pa.schema({"region": _TEXT, "category": _TEXT, "count": _REAL}),
+    "od": pa.schema(
+        {
+            "day_type": _TEXT,
+            "origin": _TEXT,
+            "destination": _TEXT,
+            "count": _REAL,
+            "km": _REAL,
+            "timed": _REAL,
+            "minutes": _REAL,
+            "dwelt": _REAL,
+            "dwell_minutes": _REAL,
+            **dict.fromkeys(PERIODS, _REAL),
+            "people_bits": pa.list_(pa.uint64()),
+        }
+    ),
     "transfers": pa.schema({"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}),
     "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),

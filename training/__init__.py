@@ -42,6 +42,15 @@ METHODS: dict[str, Method] = {
         missing=lambda config: None,
         settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),
+    "embedding": Method(
+        tables=lambda config: (
+            *("od", "nodes", "node_pois", "regions"),
+            *(["attributes"] if config.inputs.attributes else []),
+            *_labels_to_score_against(config),
+        ),
+        missing=lambda config: None,
+        settings=("seed", "scoring", "embedding", "privacy", "mlflow"),
+    ),
     "attstfn": Method(
         tables=lambda config: ("regions", "labels", "transfers"),
         missing=lambda config: None if config.inputs.labels else "it needs labels",

@@ -25,10 +25,18 @@ def score_clusters(space: np.ndarray, cluster: np.ndarray, given: np.ndarray | N
     if 1 < len(np.unique(code[sample])) < len(sample):
         scores["silhouette"] = metrics.silhouette_score(space[sample], code[sample])
         scores["calinski_harabasz"] = metrics.calinski_harabasz_score(space, code)
-    if given is not None and (known := pd.notna(given)).sum() > 1:
-        scores["nmi"] = metrics.normalized_mutual_info_score(given[known], code[known])
-        scores["ari"] = metrics.adjusted_rand_score(given[known], code[known])
-    return {name: float(value) for name, value in scores.items()}
+    return {name: float(value) for name, value in scores.items()} | ({} if given is None else agreement(given, code))
+
+
+def agreement(given: np.ndarray, cluster: np.ndarray) -> dict[str, float]:
+    """NMI and ARI over the rows that have a label."""
+    known = pd.notna(given)
+    if known.sum() < 2:
+        return {}
+    return {
+        "nmi": float(metrics.normalized_mutual_info_score(given[known], cluster[known])),
+        "ari": float(metrics.adjusted_rand_score(given[known], cluster[known])),
+    }
 
 
 def publishable(config: Config, store: Store, regions: pd.Series, group: np.ndarray) -> pd.Series:

@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 Loss = Callable[..., Tensor]  # (network, *batch) -> the batch's mean loss
+Network = TypeVar("Network", bound=nn.Module)
 _MIN_GAIN = 0.005  # in loss; a smaller gain is kept, but doesn't prolong training
 _CHUNK = 256
 
@@ -30,6 +32,31 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def seeded(build: Callable[[], Network], seed: int) -> Network:
+    """A new network on the device. The seed also fixes the order of the batches that follow."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # with cuDNN's switch, this makes a GPU repeat itself
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(seed)
+    return build().to(device())
+
+
+def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule) -> Iterator[float]:
+    """Train, pausing in evaluation mode after each epoch with its mean loss."""
+    where, step = device(), _optimiser(list(network.parameters()), schedule)
+    data = [torch.as_tensor(array) for array in training]
+    passes = math.ceil(schedule.min_steps / math.ceil(len(data[0]) / schedule.batch_size))
+    for _ in range(schedule.max_epochs):
+        network.train()
+        losses = []
+        for _ in range(passes):
+            for rows in torch.randperm(len(data[0])).split(schedule.batch_size):
+                value = loss(network, *(tensor[rows].to(where) for tensor in data))
+                step(value)
+                losses.append(value.detach())
+        network.eval()
+        yield torch.stack(losses).mean().item()
+
+
 def fit(
     build: Callable[[], nn.Module],
     loss: Loss,
@@ -39,26 +66,12 @@ def fit(
     seed: int,
 ) -> tuple[nn.Module, dict[str, list[float]]]:
     """The network as it was at its best epoch on `checking`, on the CPU, and both losses by epoch."""
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # with cuDNN's switch, this makes a GPU repeat itself
-    torch.backends.cudnn.deterministic = True
-    torch.manual_seed(seed)
-    where = device()
-    network = build().to(where)
-    step = _optimiser(list(network.parameters()), schedule)
-    data = [torch.as_tensor(array) for array in training]
-    passes = math.ceil(schedule.min_steps / math.ceil(len(data[0]) / schedule.batch_size))
+    network = seeded(build, seed)
     curves: dict[str, list[float]] = {"training_loss": [], "checking_loss": []}
     best_loss, best_state, last_gain = math.inf, deepcopy(network.state_dict()), 0
-    for epoch in range(schedule.max_epochs):
-        network.train()
-        losses = []
-        for _ in range(passes):
-            for rows in torch.randperm(len(data[0])).split(schedule.batch_size):
-                value = loss(network, *(tensor[rows].to(where) for tensor in data))
-                step(value)
-                losses.append(value.detach())
-        checked = _mean_loss(network.eval(), loss, checking)
-        curves["training_loss"].append(torch.stack(losses).mean().item())
+    for epoch, trained in enumerate(epochs(network, loss, training, schedule)):
+        checked = _mean_loss(network, loss, checking)
+        curves["training_loss"].append(trained)
         curves["checking_loss"].append(checked)
         if checked < best_loss - _MIN_GAIN:
             last_gain = epoch

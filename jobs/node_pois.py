@@ -1,0 +1,26 @@
+"""`node_pois`: how many POIs of each category a node holds."""
+
+import numpy as np
+import pyarrow as pa
+
+from citytide.jobs.context import Built, Job
+from citytide.jobs.nodes import catchments
+from citytide.jobs.pois import _summed, map_pois
+from citytide.storage.store import Draft
+from citytide.udfs.columns import filled
+
+
+def build(job: Job, draft: Draft) -> tuple[Built]:
+    names = job.store.read("nodes")["region"].combine_chunks().cast(pa.string())
+    nodes = catchments(job, names)
+    if nodes is None:
+        return (Built(draft.write(job.store.read("pois"), "part-0")),)
+
+    def count(pois: pa.RecordBatch) -> pa.Table:
+        node = nodes.number(filled(pois["lon"], np.nan), filled(pois["lat"], np.nan))
+        inside = pois.filter(node >= 0)
+        region = names.take(node[node >= 0])
+        return _summed(pa.table({"region": region, "category": inside["category"], "count": inside["count"]}))
+
+    counts = _summed(pa.concat_tables(map_pois(job, count)[0]))
+    return (Built(draft.write(counts.sort_by([("region", "ascending"), ("category", "ascending")]), "part-0")),)

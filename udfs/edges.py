@@ -1,0 +1,72 @@
+"""Trips summed into the edges of a directed graph, in rows of 64-bit words that can cross a shuffle."""
+
+import numpy as np
+
+from citytide.conf.tables import PERIODS
+from citytide.udfs.columns import NO_TIME, run_bounds
+from citytide.udfs.distance import metres
+
+TRIP = np.dtype(
+    [
+        *((name, "i8") for name in ("user", "start", "end", "edge")),  # the edge is -1 where an end is in no node
+        *((name, "f4") for name in ("origin_lon", "origin_lat", "destination_lon", "destination_lat")),
+        ("count", "f8"),
+        ("km", "f4"),
+        ("period", "i4"),  # -1 without times
+    ]
+)
+NOBODY = 0  # the user of a trip that has none
+SUMS = ("count", "km", "timed", "minutes", "dwelt", "dwell_minutes", *PERIODS)
+_SAME_PLACE_M = 1000
+_LONGEST_DWELL_S = 86_400
+
+
+def dwell_minutes(trips: np.ndarray) -> np.ndarray:
+    """The time until the same user's next trip, if that leaves from the same place within a day; otherwise NaN."""
+    order = np.lexsort((trips["edge"], trips["end"], trips["start"], trips["user"]))
+    earlier, later = trips[order[:-1]], trips[order[1:]]
+    ends = [
+        side[f"{end}_{axis}"].astype(float)
+        for side, end in ((earlier, "destination"), (later, "origin"))
+        for axis in ("lon", "lat")
+    ]
+    waited = later["start"] - earlier["end"]
+    stayed = (earlier["user"] == later["user"]) & (later["user"] != NOBODY) & (metres(*ends) <= _SAME_PLACE_M)
+    stayed &= (earlier["end"] != NO_TIME) & (later["start"] != NO_TIME) & (waited >= 0) & (waited <= _LONGEST_DWELL_S)
+    minutes = np.full(len(trips), np.nan)
+    minutes[order[:-1][stayed]] = waited[stayed] / 60
+    return minutes
+
+
+def edges_of(trips: np.ndarray, words: int) -> np.ndarray:
+    """A row per edge: its number, the `SUMS` as floats, and `words` words in which each of its users sets one bit.
+
+    The bits of any set of edges can be joined, and their number is then never more than that of its distinct people.
+    """
+    dwell = dwell_minutes(trips) if words else np.full(len(trips), np.nan)
+    kept = (trips["edge"] >= 0) & (trips["count"] > 0)
+    trips, dwell = trips[kept], dwell[kept]
+    timed = (trips["start"] != NO_TIME) & (trips["end"] != NO_TIME)
+    minutes = np.where(timed, trips["end"] - trips["start"], 0) / 60
+    when = trips["period"][:, None] == np.arange(len(PERIODS))
+    values = np.column_stack((np.ones(len(trips)), trips["km"], timed, minutes, dwell >= 0, np.nan_to_num(dwell), when))
+    rows = np.zeros((len(trips), 1 + len(SUMS) + words), np.uint64)
+    rows[:, 0], rows[:, 1 : 1 + len(SUMS)] = trips["edge"], (values * trips["count"][:, None]).view(np.uint64)
+    if words:
+        known = np.flatnonzero(trips["user"] != NOBODY)
+        word, bit = np.divmod(trips["user"][known] % (64 * words), 64)
+        rows[known, 1 + len(SUMS) + word] = np.uint64(1) << bit.astype(np.uint64)
+    return merged(rows)
+
+
+def unpacked(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The edges' numbers, sums and bits."""
+    return rows[:, 0].view(np.int64), rows[:, 1 : 1 + len(SUMS)].view(float), rows[:, 1 + len(SUMS) :]
+
+
+def merged(rows: np.ndarray) -> np.ndarray:
+    """One row for each edge, in order."""
+    edge, sums, bits = unpacked(rows[np.argsort(rows[:, 0])])
+    first = run_bounds(edge)[:-1]
+    added = np.add.reduceat(sums, first).view(np.uint64)
+    return np.column_stack((edge[first].view(np.uint64), added, np.bitwise_or.reduceat(bits, first)))
