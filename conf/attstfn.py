@@ -22,7 +22,8 @@ class Attstfn(Settings):
     series_channels: PositiveInt = 16
     row_channels: PositiveInt = 64
     rows_per_region: PositiveInt = 32  # of each end, for training and for the region's label
-    learning_rate: PositiveFloat = 0.005
-    max_epochs: PositiveInt = 15
-    max_steps: PositiveInt = 300  # batches per network, rounded up to a whole epoch
-    patience: PositiveInt = 3
+    series_learning_rate: PositiveFloat = 0.01
+    row_learning_rate: PositiveFloat = 0.003
+    max_epochs: PositiveInt = 8
+    max_steps: PositiveInt = 200  # batches per network, rounded up to a whole epoch
+    patience: PositiveInt = 2

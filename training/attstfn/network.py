@@ -33,7 +33,7 @@ DESIGNS: dict[
 }
 _ROW_STEPS, _ROW_MAPS, _SERIES_MAPS = 16, 32, 2
 _MAX_Z = 5  # an airport among city blocks would otherwise swamp every other input
-_BATCH, _MIN_STEPS = 64, 8
+_MIN_BATCH, _BATCH, _MIN_STEPS = 16, 64, 8
 
 
 class Network(nn.Module):
@@ -81,23 +81,24 @@ def fit_network(
     """Fit on the first mask of `split` and stop on the second. Classes count alike.
 
     Where one pass would take most of `max_steps`, a random part of each side is used, so that training is still
-    checked a few times.
+    checked twice.
     """
-    random, most = np.random.default_rng(seed), max(settings.max_steps // 3, _MIN_STEPS) * _BATCH
+    random, most = np.random.default_rng(seed), max(settings.max_steps // 2, _MIN_STEPS) * _BATCH
     fitting, checking = (
         random.permutation(np.flatnonzero(mask))[:limit] for mask, limit in zip(split, (most, most // 4), strict=True)
     )
     training, checks = (
         (x[rows], y[rows], balanced_weights(y[rows]).astype(np.float32)) for rows in (fitting, checking)
     )
-    batches = math.ceil(len(fitting) / _BATCH)
-    epochs = min(settings.max_epochs, math.ceil(settings.max_steps / batches))
+    batch = int(np.clip(len(fitting) // _MIN_STEPS + 1, _MIN_BATCH, _BATCH))
+    epochs = min(settings.max_epochs, math.ceil(settings.max_steps / math.ceil(len(fitting) / batch)))
+    rate = settings.row_learning_rate if form == "rows" else settings.series_learning_rate
     channels = settings.row_channels if form == "rows" else settings.series_channels
     return loop.fit(
         lambda: Network(design, form, training[0], classes, channels),
         loop.weighted_cross_entropy,
         training,
         checks,
-        loop.Schedule(settings.learning_rate, epochs, settings.patience, _BATCH, min_steps=_MIN_STEPS),
+        loop.Schedule(rate, epochs, settings.patience, batch, min_steps=_MIN_STEPS),
         seed,
     )
