@@ -26,4 +26,4 @@ class Attstfn(Settings):
     row_learning_rate: PositiveFloat = 0.003
     max_epochs: PositiveInt = 8
     max_steps: PositiveInt = 200  # batches per network, rounded up to a whole epoch
-    patience: PositiveInt = 2
+    patience: PositiveInt = 5  # the recurrent baselines spend their first epochs on a plateau

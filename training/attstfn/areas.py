@@ -17,7 +17,7 @@ def areas(shapes: GeoSeries, measure: Area, in_use: np.ndarray) -> np.ndarray:
     """
     if measure == "exact":
         return shapes.to_crs(_EQUAL_AREA).area.to_numpy() / 1e6
-    corners = shapely.get_coordinates(shapes.to_numpy()[in_use])
+    corners = shapely.get_coordinates(shapely.extract_unique_points(shapes.to_numpy()[in_use]))
     centre, spread = corners.mean(axis=0), corners.std(axis=0)
     return diagonal_areas(shapely.transform(shapes.to_numpy(), lambda lon_lat: (lon_lat - centre) / spread))
 
