@@ -16,6 +16,7 @@ class Nodes(Settings):
 
 class Embedding(Settings):
     types: Annotated[int, Field(ge=2, le=30)] | None = None  # by default from the gap statistic and the silhouette
+    min_types: Annotated[int, Field(ge=2, le=30)] = 3  # where types shade into each other, the silhouette favours 2
     max_types: Annotated[int, Field(ge=2, le=30)] = 10
     time_power: Annotated[float, Field(ge=0, le=4)] = 1  # attraction is inflow over travel time to this power
     rank: Annotated[int, Field(ge=2, le=256)] = 32  # of each similarity matrix
@@ -26,7 +27,7 @@ class Embedding(Settings):
     rounds: PositiveInt = 6  # of an epoch and an update of the mixture
     reconstruction_weight: NonNegativeFloat = 1
     pattern_weight: NonNegativeFloat = 0.02  # α
-    mixture_weight: NonNegativeFloat = 0.05  # β
+    mixture_weight: NonNegativeFloat = 0.0025  # β
     heterogeneity_weight: NonNegativeFloat = 0.1  # η
     combo_nodes: Annotated[int, Field(ge=100, le=5000)] = 500  # Combo needs a dense matrix, so it sees a sample
     ablations: bool = False

@@ -43,11 +43,11 @@ def types_chart(types: pd.DataFrame, pois: pd.DataFrame, flows: pd.DataFrame) ->
         return as_svg(figure)
 
 
-def selection_chart(gap: list[float], silhouette: list[float], chosen: int) -> str:
-    figure, counts = Figure(figsize=(11, 2.5)), range(2, len(gap) + 2)
+def selection_chart(types: int, counts: range, gap: list[float], silhouette: list[float]) -> str:
+    figure = Figure(figsize=(11, 2.5))
     panels = figure.subplots(1, 2, gridspec_kw={"left": 0.07, "right": 0.99, "bottom": 0.2, "top": 0.96})
     for axes, values, name in zip(panels, (gap, silhouette), ("gap statistic", "silhouette"), strict=True):
         axes.plot(counts, values, marker="o", color="#0072B2")
-        axes.axvline(chosen, color="#333333", linestyle=":")
+        axes.axvline(types, color="#333333", linestyle=":")
         axes.set(xticks=counts, xlabel="types", ylabel=name)
     return as_svg(figure)

@@ -16,7 +16,7 @@ _ACTIVATION, _SPARSITY_WEIGHT = 0.1, 0.01
 
 
 def combo(factor: np.ndarray, types: int, most_nodes: int, seed: int) -> np.ndarray:
-    """Modularity's resolution rises until it gives `types` communities. Nodes outside the sample join where it gains most."""
+    """The resolution rises until there are `types` communities. Nodes outside the sample join by modularity's gain."""
     sample = np.random.default_rng(seed).permutation(len(factor))[:most_nodes]
     links = (factor @ factor[sample].T).clip(0).astype(float)
     links[sample, np.arange(len(sample))] = 0
@@ -26,7 +26,7 @@ def combo(factor: np.ndarray, types: int, most_nodes: int, seed: int) -> np.ndar
     for resolution in _RESOLUTIONS:
         partition, _ = pycombo.execute(among, max_communities=types, modularity_resolution=resolution, random_seed=seed)
         found = np.unique(list(partition.values()), return_inverse=True)[1]
-        if found.max() + 1 == types:
+        if np.bincount(found, minlength=types).min() >= len(sample) / types / 10:  # a few strays are no community
             break
     to_community = links @ np.eye(found.max() + 1)[found]
     expected = np.outer(links.sum(axis=1), to_community[sample].sum(axis=0)) / among.sum()

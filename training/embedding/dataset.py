@@ -57,14 +57,13 @@ def people(bits: np.ndarray) -> np.ndarray:
     return np.bitwise_count(bits).sum(axis=1)
 
 
-def well_observed(config: Config, graphs: dict[str, Graph], nodes: int) -> np.ndarray:
-    """Whether each node has enough trip ends, and enough people where they are known, over all days."""
-    enough = sum((graph.ends(nodes) for graph in graphs.values()), np.zeros(nodes)) >= config.scoring.min_events
-    bits = [
-        graph.joined_bits(graph.edges[end], nodes) for graph in graphs.values() for end in ("origin", "destination")
-    ]
-    if bits and bits[0].shape[1]:
-        enough &= people(np.bitwise_or.reduce(bits)) >= config.scoring.min_people
+def well_observed(config: Config, graph: Graph, nodes: int) -> np.ndarray:
+    """Whether each node has enough trip ends, and enough people where they are known."""
+    ends = graph.ends(nodes)
+    enough = (ends > 0) & (ends >= config.scoring.min_events)
+    if graph.bits.size:
+        leaving, arriving = (graph.joined_bits(graph.edges[end], nodes) for end in ("origin", "destination"))
+        enough &= people(leaving | arriving) >= config.scoring.min_people
     return enough
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 # Added to each variance, where the embedding's total is 1: a type may have fewer nodes than the code has dimensions.
-RIDGE = 0.02
+RIDGE = 0.001
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,13 @@ class Mixture:
         # Subnormal numbers would slow every product that follows.
         return torch.nn.functional.threshold(self.log_joint(points).softmax(dim=1), 1e-12, 0)
 
-    def refitted(self, points: Tensor, steps: int) -> Self:
-        mixture = self
-        for _ in range(steps):
-            mixture = self.of(points, mixture.posterior(points))
-        return mixture
+
+def expectation_maximisation(points: Tensor, membership: Tensor, steps: int) -> tuple[Mixture, Tensor]:
+    """The mixture and memberships after that many steps, or before one that would leave a type with no node."""
+    mixture = Mixture.of(points, membership)
+    for _ in range(steps):
+        proposed = mixture.posterior(points)
+        if len(proposed.argmax(dim=1).unique()) < membership.shape[1]:
+            break
+        mixture, membership = Mixture.of(points, proposed), proposed
+    return mixture, membership

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from citytide.conf.embedding import Embedding
 from citytide.training import loop
-from citytide.training.embedding.mixture import Mixture
+from citytide.training.embedding.mixture import Mixture, expectation_maximisation
 from citytide.training.embedding.selection import Selection, k_means, most_types, select
 
 _BATCH = 256
-_EM_STEPS = 2
+_EM_STEPS = 3
 # Added to codes before decoding. Without it one direction takes all the variance, and the rest hide in small ones.
 _NOISE = 0.3
 
@@ -94,16 +94,16 @@ def embed(
     losses = [next(training) for _ in range(settings.epochs)]
     early = _codes(network, everything)
     points = early.cpu().numpy()
-    selection = None if settings.types else select(points, settings.max_types, seed)
+    selection = None if settings.types else select(points, settings.min_types, settings.max_types, seed)
     types = selection.types if selection else min(settings.types or 1, most_types(points))
     start = torch.as_tensor(k_means(points, types, seed).labels_, device=where).long()
-    mixture = Mixture.of(early, nn.functional.one_hot(start).float()).refitted(early, _EM_STEPS)
+    mixture, membership = expectation_maximisation(early, nn.functional.one_hot(start).float(), _EM_STEPS)
     for value in training:
         losses.append(value)
         codes = _codes(network, everything)
-        mixture = mixture.refitted(codes, _EM_STEPS)
+        mixture, membership = expectation_maximisation(codes, membership, _EM_STEPS)
 
-    used, kind = mixture.posterior(codes).argmax(dim=1).unique(return_inverse=True)
+    used, kind = membership.argmax(dim=1).unique(return_inverse=True)
     # The last two terms make every node look certain, so certainty is judged on the codes from before they began.
     confidence = Mixture.of(early, nn.functional.one_hot(kind).float()).posterior(early).gather(1, kind[:, None])[:, 0]
     arrays = (codes, kind, confidence, mixture.means[used], mixture.covariances[used])

@@ -16,7 +16,8 @@ _TIE = 0.02  # in silhouette
 @dataclass(frozen=True)
 class Selection:
     types: int
-    gap: list[float]  # for 2 types, 3 types and so on
+    counts: range
+    gap: list[float]
     silhouette: list[float]
 
 
@@ -29,13 +30,14 @@ def k_means(points: np.ndarray, count: int, seed: int, starts: int = 10) -> KMea
     return KMeans(count, n_init=starts, random_state=seed).fit(points)
 
 
-def select(points: np.ndarray, most: int, seed: int) -> Selection:
+def select(points: np.ndarray, fewest: int, most: int, seed: int) -> Selection:
     """On a sample, in its leading components. The references are uniform in the box that those span."""
     random = np.random.default_rng(seed)
     sample = random.permutation(points)[:_SAMPLE]
     left, values, _ = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)
     sample = (left * values)[:, :_DIMENSIONS]
-    counts = range(2, max(2, min(most, most_types(sample))) + 1)
+    most = max(2, min(most, most_types(sample)))
+    counts = range(min(fewest, most), most + 1)
     references = random.uniform(sample.min(axis=0), sample.max(axis=0), (_REFERENCES, *sample.shape))
     with threadpool_limits(1):  # each fit is too small to share
         fits = [k_means(sample, count, seed, 4) for count in counts]
@@ -43,7 +45,7 @@ def select(points: np.ndarray, most: int, seed: int) -> Selection:
     gap = expected.mean(axis=0) - np.log([fit.inertia_ + 1e-12 for fit in fits])
     error = expected.std(axis=0) * np.sqrt(1 + 1 / _REFERENCES)
     silhouette = np.array([silhouette_score(sample, fit.labels_) for fit in fits])
-    return Selection(counts[choose(gap, error, silhouette)], gap.tolist(), silhouette.tolist())
+    return Selection(counts[choose(gap, error, silhouette)], counts, gap.tolist(), silhouette.tolist())
 
 
 def choose(gap: np.ndarray, error: np.ndarray, silhouette: np.ndarray) -> int:

@@ -55,14 +55,14 @@ def train(config: Config, store: Store) -> Outcome:
     nodes = store.read_geo("nodes")
     graphs, km2 = dataset.read_graphs(store, nodes["region"]), nodes["km2"].to_numpy()
     pois, categories = dataset.read_counts(store, "node_pois", nodes["region"])
-    enough, held_out = dataset.well_observed(config, graphs, len(nodes)), HeldOut.read(config, store, nodes)
+    held_out = HeldOut.read(config, store, nodes)
     notes = _notes(store, held_out)
     maps, charts, curves = [], {}, {}
     scores: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
     tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
     earlier = None
     for day_type, graph in graphs.items():
-        known = enough & (graph.ends(len(nodes)) > 0)
+        known = dataset.well_observed(config, graph, len(nodes))
         zones = nodes[["region", "geometry"]].assign(label=UNKNOWN, confidence=0.0, day_type=day_type)
         maps.append(zones)
         own = matrices(graph, pois, known, settings) if known.sum() > 1 else None
@@ -96,7 +96,7 @@ def train(config: Config, store: Store) -> Outcome:
         charts[f"Types and their flows: {day_type}"] = types_chart(*(published[n] for n in ("types", "pois", "flows")))
         curves[f"training_loss/{day_type}"] = result.losses
         if chosen := result.selection:
-            charts[f"The number of types: {day_type}"] = selection_chart(chosen.gap, chosen.silhouette, chosen.types)
+            charts[f"The number of types: {day_type}"] = selection_chart(**vars(chosen))
 
     own_run = Run("embedding", "method", dict(settings), _pooled(scores.pop("embedding", {})), {}, curves, None, charts)
     others = [Run(name, _ROLES.get(name, "trial"), {}, _pooled(by_day)) for name, by_day in scores.items()]
