@@ -49,6 +49,12 @@ def spark_session(sedona: bool = False, context: SparkContext | None = None) -> 
     return SparkSession.getActiveSession() or SparkSession(context)
 
 
+def stop_spark() -> None:
+    """A cluster reports an application as failed if its driver leaves without this."""
+    if SparkContext._active_spark_context:
+        SparkContext._active_spark_context.stop()
+
+
 def _local_properties(settings: Spark, sedona: bool, archive_to: Path | None) -> dict[str, str | bool]:
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise CitytideError("Spark needs Java 17 or later. Install it (apt install default-jre), or set JAVA_HOME.")
