@@ -85,7 +85,7 @@ def _grouped(job: Job, regions: GeoDataFrame) -> pa.Table | str:
         return np.array([placed.sum(), (positions_in(grid.locate(lon[placed], lat[placed]), served) >= 0).sum()])
 
     counts = read_by_part(job, "trips", prefix=config.trip_sources[0]).map(count).collect()
-    placed, at_stops = np.sum([[0, 0], *counts], axis=0)
+    placed, at_stops = sum(counts, np.zeros(2))
     if not placed:
         return "the trips have no positions"
     if not len(served):

@@ -34,7 +34,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         return (Built({}),)
     names, pack = nodes["region"].combine_chunks().cast(pa.string()), _packer(job, nodes)
     has_people = source == "signalling" or trip_facts(job)["users"]  # a taxi is not its passenger
-    words = 1 + max(config.privacy.min_count, config.scoring.min_people) // 32 if has_people else 0
+    words = 1 + int(max(config.privacy.min_count, config.scoring.min_people)) // 32 if has_people else 0
     buckets = task_count(4 * rows, job.context.defaultParallelism)
 
     def split(packed: np.ndarray, key: np.ndarray) -> Iterator[tuple[int, Any]]:

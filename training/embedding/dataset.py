@@ -21,7 +21,7 @@ class Graph:
     bits: np.ndarray  # edges × words; no words where the trips have no users
 
     def ends(self, nodes: int) -> np.ndarray:
-        return sum(np.bincount(self.edges[end], self.edges["count"], nodes) for end in ("origin", "destination"))
+        return np.add(*(np.bincount(self.edges[end], self.edges["count"], nodes) for end in ("origin", "destination")))
 
     def joined_bits(self, group: np.ndarray, groups: int) -> np.ndarray:
         """`group` numbers each edge's group."""

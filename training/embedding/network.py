@@ -22,13 +22,13 @@ _NOISE = 0.3
 
 @dataclass(frozen=True)
 class Embedded:
+    selection: Selection | None
+    losses: list[float]
     codes: np.ndarray
     kind: np.ndarray  # each node's type, numbered without gaps
     confidence: np.ndarray
     means: np.ndarray  # the community embeddings, with the covariances
     covariances: np.ndarray
-    selection: Selection | None
-    losses: list[float]
 
 
 class Autoencoder(nn.Module):
@@ -107,7 +107,7 @@ def embed(
     # The last two terms make every node look certain, so certainty is judged on the codes from before they began.
     confidence = Mixture.of(early, nn.functional.one_hot(kind).float()).posterior(early).gather(1, kind[:, None])[:, 0]
     arrays = (codes, kind, confidence, mixture.means[used], mixture.covariances[used])
-    return Embedded(*(array.cpu().numpy() for array in arrays), selection, losses)  # type: ignore[call-arg]
+    return Embedded(selection, losses, *(array.cpu().numpy() for array in arrays))
 
 
 @torch.no_grad()
