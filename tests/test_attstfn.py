@@ -40,7 +40,7 @@ def test_a_filter_is_torchs_dilated_convolution_with_weight_norm(dilation):
     ((weight, _),), bias = filters(), torch.randn(5)
     padded = torch.nn.functional.pad(x.permute(1, 2, 0), (dilation, 0))
     expected = torch.conv1d(padded, weight.view(5, 2, 3).transpose(1, 2), bias, dilation=dilation)
-    assert close(layers.causal_convolution(x, weight, bias, dilation), expected.permute(2, 0, 1))
+    assert close(layers.causal_convolution(x, dilation, weight, bias), expected.permute(2, 0, 1))
     assert close(weight.norm(dim=1), filters.length.flatten())
 
 
@@ -169,9 +169,10 @@ def test_a_folds_predictions_depend_neither_on_its_labels_nor_on_the_order_of_ro
 
 
 def test_the_row_form_has_a_model_for_each_end_and_reports_both_splits(tmp_path):
-    outcome, _, _ = city(tmp_path, forms=["rows"], row_channels=8, row_learning_rate=0.02, max_steps=80)
+    outcome, _, _ = city(tmp_path, forms=["rows", "series"], row_channels=8, row_learning_rate=0.02, max_steps=80)
     metrics, splits = outcome.runs[0].metrics, outcome.tables["splits"].set_index(["end", "split"])["accuracy"]
     for split in ("row", "spatial"):  # the hour tells the origin's use, and nothing tells the destination's
         assert metrics[f"origin_{split}_split_accuracy"] == splits["origin", split] > 0.7
         assert metrics[f"destination_{split}_split_accuracy"] == splits["destination", split] < 0.55
     assert f"{splits['origin', 'row']:.2f} at origins" in outcome.notes[-1]
+    assert [(run.name, run.role) for run in outcome.runs[:2]] == [("attstfn", "method"), ("attstfn_series", "baseline")]

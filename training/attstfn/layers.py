@@ -35,7 +35,7 @@ class CausalConvolutions(nn.Module):
         return list(zip(weights.unbind(), self.bias.unbind(), strict=True))
 
 
-def causal_convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
+def causal_convolution(x: Tensor, dilation: int, weight: Tensor, bias: Tensor) -> Tensor:
     """Equations 3 and 4 at kernel 2: step t sees steps t − dilation and t, with zeros before the first."""
     earlier = functional.pad(x, (0, 0, 0, 0, dilation, -dilation))
     return functional.linear(torch.cat([earlier, x], dim=2), weight, bias)
@@ -53,8 +53,8 @@ class TemporalConvolution(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         filters = iter(self.first() + self.others())
         for level, dilation in enumerate(DILATIONS):
-            inner = causal_convolution(x, *next(filters), dilation).relu_()
-            inner = causal_convolution(inner, *next(filters), dilation).relu_()
+            inner = causal_convolution(x, dilation, *next(filters)).relu_()
+            inner = causal_convolution(inner, dilation, *next(filters)).relu_()
             x = (inner + (x if level else self.shortcut(x))).relu_()
         return x
 

@@ -87,7 +87,9 @@ def _train_one(
     wanted = position >= 0 if mapped is None else mapped
     samples = {end: Samples(own.owner[wanted[own.owner]], own.x[wanted[own.owner]]) for end, own in samples.items()}
     model, fold_splits = TransferModel(encoding, labelled.classes, {}), [labelled.split(i) for i in labelled.folds]
-    judged, curves, splits = {}, {}, []
+    judged: dict[str, np.ndarray] = {}
+    curves: dict[str, list[float]] = {}
+    splits: list[dict[str, Any]] = []
 
     def fit(x: np.ndarray, y: np.ndarray, *split: np.ndarray) -> tuple[nn.Module, dict[str, list[float]]]:
         if not (split[0].any() and split[1].any()):
