@@ -69,7 +69,11 @@ _ALL = [
         inputs=lambda c: ["transfers", *_places(c)] if c.inputs.transfers else [],
         settings=(*_CLOCK, "regions", "transfers"),
     ),
-    Step(("quality",), missing=_activity, needs=lambda c: c.tables_reading_inputs),
+    Step(
+        ("quality",),
+        missing=lambda c: None if c.inputs.transfers else _activity(c),
+        needs=lambda c: c.tables_naming_regions,
+    ),
     Step(
         ("regions",),
         missing=lambda c: _activity(c) if _tiled(c) and not c.inputs.transfers else None,

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from citytide.jobs.context import Built, Job
 from citytide.jobs.nodes import catchments
-from citytide.jobs.pois import _summed, map_pois
+from citytide.jobs.pois import map_pois, summed_counts
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled
 
@@ -20,7 +20,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         node = nodes.number(filled(pois["lon"], np.nan), filled(pois["lat"], np.nan))
         inside = pois.filter(node >= 0)
         region = names.take(node[node >= 0])
-        return _summed(pa.table({"region": region, "category": inside["category"], "count": inside["count"]}))
+        return summed_counts(pa.table({"region": region, "category": inside["category"], "count": inside["count"]}))
 
-    counts = _summed(pa.concat_tables(map_pois(job, count)[0]))
+    counts = summed_counts(pa.concat_tables(map_pois(job, count)[0]))
     return (Built(draft.write(counts.sort_by([("region", "ascending"), ("category", "ascending")]), "part-0")),)

@@ -39,7 +39,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
             region = locator.resolve(pois["region"])
             near = region.is_valid().to_numpy(zero_copy_only=False)
         located = pa.table({"region": region.cast(pa.string()), "category": pois["category"], "count": pois["count"]})
-        return _summed(located.filter(positions_in(region, names) >= 0)), int(near.sum())
+        return summed_counts(located.filter(positions_in(region, names) >= 0)), int(near.sum())
 
     parts, left_out = map_pois(job, count)
     if not sum(near for _, near in parts):
@@ -50,7 +50,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         )
     for cause, rows in left_out.items():
         log.info(f"  {rows:,} POIs left out: {cause}")
-    counts = _summed(pa.concat_tables(part for part, _ in parts))
+    counts = summed_counts(pa.concat_tables(part for part, _ in parts))
     counts = counts.sort_by([("region", "ascending"), ("category", "ascending")])
     return (Built(draft.write(counts, "part-0"), {"left_out": dict(left_out)}),)
 
@@ -92,7 +92,7 @@ def map_pois(job: Job, function: Callable[[pa.RecordBatch], Any]) -> tuple[list[
     return [part[0] for part in parts], left_out
 
 
-def _summed(pois: pa.Table) -> pa.Table:
+def summed_counts(pois: pa.Table) -> pa.Table:
     sums = pois.group_by(["region", "category"], use_threads=False).aggregate([("count", "sum")])
     return sums.rename_columns({"count_sum": "count"})
 

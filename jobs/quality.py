@@ -9,7 +9,7 @@ from citytide.storage.store import Draft
 def build(job: Job, draft: Draft) -> tuple[Built]:
     rows = [
         (name, *row)
-        for table in job.config.tables_reading_inputs
+        for table in job.config.tables_naming_regions
         for name, facts in job.store.committed(table).facts["inputs"].items()
         for row in facts["quality"]
     ]

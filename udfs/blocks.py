@@ -64,6 +64,7 @@ def user_buckets(records: np.ndarray, buckets: int) -> np.ndarray:
 @kernel
 def scatter(rows: np.ndarray, group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort of rows of four to six words: the sorted rows, and where each group starts."""
+    assert 4 <= rows.shape[1] <= 6
     bounds = np.zeros(groups + 1, np.int64)
     for i in range(len(group)):
         bounds[group[i] + uint64(1)] += 1

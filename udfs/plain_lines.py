@@ -3,6 +3,8 @@
 It gives up at anything else (a quote, a blank, an empty value, an exponent), and Arrow then reads that block.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -13,6 +15,7 @@ from citytide.udfs.memory import load_word, store_word
 SKIP, TEXT, REAL, WHOLE, TIME = range(5)
 PADDING = 32  # zero bytes that must follow the last line, so that a word can be loaded anywhere in it
 
+_trailing_zeros: Any = trailing_zeros
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _TENS = 10.0 ** np.arange(16)
 _DAYS_BEFORE = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
@@ -80,7 +83,7 @@ def _copy_text(data: np.ndarray, at: int, separator: int, text: np.ndarray, to: 
         other = word ^ (_ONES * uint64(separator))
         stops = (((other - _ONES) & ~other) | (word - _ONES * uint64(0x23)) | word) & _HIGH_BITS
         if stops:
-            return at + np.int64(trailing_zeros(stops)) // 8
+            return at + int(np.int64(_trailing_zeros(stops))) // 8
         at, to = at + 8, to + 8
 
 
