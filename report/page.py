@@ -19,9 +19,8 @@ from citytide.storage.store import Store, replacing
 
 def write_page(config: Config) -> Path:
     store = Store(config.output)
-    zones = {method: geopandas.read_parquet(result_path(store, method)) for method in published_methods(store)}
-    palette = colours(label for frame in zones.values() for label in frame["label"].unique())
-    sections = [_section(store, method, frame, palette) for method, frame in zones.items()]
+    order = {name: place for place, name in enumerate(Config.model_fields)}  # as the methods' settings are listed
+    sections = [_section(store, method) for method in sorted(published_methods(store), key=lambda m: order.get(m, 0))]
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
         files("citytide.report").joinpath("page.html").read_text(encoding="utf-8")
     )
@@ -33,7 +32,9 @@ def write_page(config: Config) -> Path:
     return path
 
 
-def _section(store: Store, method: str, zones: geopandas.GeoDataFrame, palette: dict[str, str]) -> dict[str, Any]:
+def _section(store: Store, method: str) -> dict[str, Any]:
+    zones = geopandas.read_parquet(result_path(store, method))
+    palette = colours(zones["label"].unique())  # as in the method's own charts
     summary = read_summary(store, method) or {}
     runs = ranked(summary["runs"])
     views = _views(zones)

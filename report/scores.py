@@ -11,6 +11,8 @@ _COLUMNS = {
     "nmi": ("NMI", ".3f"),
     "ari": ("ARI", ".3f"),
     "sse": ("SSE", ",.4g"),
+    "zones": ("zones", ",.0f"),
+    "converged": ("converged", ".0f"),
     "coverage": ("coverage", ".0%"),
     "regions": ("regions", ",.0f"),
 }
