@@ -68,6 +68,8 @@ def main():
     routes = {name: command for name, command in routes.items() if name in (arguments.only or routes)}
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
     print(f"{pyarrow.dataset.dataset(city / 'signalling').count_rows():,} simulated records, {os.cpu_count()} cores")
+    for path in records.iterdir():  # so that the first route doesn't pay for the disk alone
+        path.read_bytes()
     seconds = {name: [] for name in routes}
     for _ in range(arguments.repeats):
         for name, command in routes.items():
