@@ -16,6 +16,7 @@ CROWD_CHANNELS = (
     "max_radius",
     "weighted_radius",
 )
+ENDS = ("origin", "destination")
 FLOW_CHANNELS = ("arrivals", "departures")
 DAY_TYPES = ("weekday", "weekend", "all")  # the last is for trips without times
 PERIODS = tuple(f"from_{hour:02}" for hour in range(0, 24, 3))  # trips by the local hour at which they leave

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from citytide.conf.tables import ENDS
 from citytide.jobs.context import Job
 from citytide.jobs.feed import ROWS_PER_TASK, Feed
 from citytide.jobs.locating import make_locator
@@ -18,8 +19,6 @@ from citytide.udfs.locators import Locator
 from citytide.udfs.pseudonyms import pseudonyms
 from citytide.udfs.tally import BAD_VALUE, Tally, is_placed
 from citytide.udfs.timeline import MAX_OVERRUN_S
-
-_ENDS = ("origin", "destination")
 
 
 class GivenTrips:
@@ -96,7 +95,7 @@ class _Reader:
         end = np.where((end >= time) & (end <= time + MAX_OVERRUN_S), end, NO_TIME)
         count = filled(rows["count"], np.nan) if "count" in roles else np.ones(size)
         faults = np.where((count >= 0) & np.isfinite(count), 0, BAD_VALUE).astype(np.uint8)
-        (origin, from_known), (destination, to_known) = (self._end(rows, name, time) for name in _ENDS)
+        (origin, from_known), (destination, to_known) = (self._end(rows, name, time) for name in ENDS)
         if self._regions or self._stops:
             tally.unknown(faults, rows["origin"], ~(from_known | to_known))
         position = [
@@ -115,7 +114,7 @@ class _Reader:
         return {name: column.filter(sound) for name, column in columns.items()}
 
     def located(self, trips: pa.Table, locator: Locator) -> pa.Table:
-        for end in () if self._regions else _ENDS:
+        for end in () if self._regions else ENDS:
             region = locator.locate(filled(trips[f"{end}_lon"], np.nan), filled(trips[f"{end}_lat"], np.nan))
             trips = trips.set_column(trips.column_names.index(end), end, region.cast(pa.string()))
         return trips

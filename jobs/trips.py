@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.conf.settings import Config
+from citytide.conf.tables import ENDS
 from citytide.jobs.accounts import Outcome, account, keep_earlier_days
 from citytide.jobs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.context import Built, Job
@@ -19,8 +20,6 @@ from citytide.udfs.distance import metres
 from citytide.udfs.fares import find_fares
 from citytide.udfs.locators import Locator
 from citytide.udfs.timeline import SLOTS, Timeline
-
-ENDS = ("origin", "destination")
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_TIME = np.iinfo(np.int64).min
+from citytide.udfs.times import NO_TIME
 
 
 def filled(column: pa.Array | pa.ChunkedArray, missing: float) -> np.ndarray:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-ENDS = ("origin", "destination")
+from citytide.conf.tables import ENDS
+
 HOURS = 24
 
 
