@@ -1,6 +1,6 @@
 """The embedding's time and memory, on simulated cities with planted types.
 
-Usage: python benchmarks/embedding_speed.py full|dense [FOLDER]
+Usage: python benchmarks/embedding_speed.py full|dense [FOLDER] [--types N]
 full:  the paper's 18,108 nodes and 10 million trips. Times `citytide run`: both day types, the baselines and MLflow.
 dense: 1,000 nodes on weekdays, beside the literal form, with N × N matrices and layers of N, 5000, 2000 and 128.
 """
@@ -53,8 +53,8 @@ def literal(graph, pois, known, settings):
     return embed(rows, lambda nodes: patterns[nodes][:, nodes], settings, SEED, min_steps=1)
 
 
-def dense(folder):
-    config = citytide.load_config(write_city(folder, 1000, 300, SEED))
+def dense(folder, types):
+    config = citytide.load_config(write_city(folder, 1000, 300, SEED) | {"embedding": {"types": types}})
     store, settings = Store(citytide.run(config, *TABLES)), config.embedding
     names = store.read_geo("nodes")["region"]
     graph, pois = dataset.read_graphs(store, names)["weekday"], dataset.read_counts(store, "node_pois", names)[0]
@@ -76,5 +76,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["full", "dense"])
     parser.add_argument("folder", nargs="?", type=Path, default=Path("out/embedding-speed"))
+    parser.add_argument("--types", type=int, help="for dense: give the number of types instead of choosing it")
     arguments = parser.parse_args()
-    {"full": full, "dense": dense}[arguments.part](arguments.folder.resolve() / arguments.part)
+    folder = arguments.folder.resolve() / arguments.part
+    full(folder) if arguments.part == "full" else dense(folder, arguments.types)

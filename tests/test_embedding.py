@@ -99,7 +99,7 @@ def test_planted_types_are_recovered(spark, tmp_path):
     write_city = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "embedding_city.py"))["write_city"]
     outcome = trained(write_city(tmp_path, 400, 300, seed=1) | {"embedding": {"max_types": 6, "combo_nodes": 100}})
     scores = {run.name: run.metrics for run in outcome.runs}
-    assert scores["embedding"]["ari/weekday"] > 0.8 and scores["embedding"]["ari/weekend"] > 0.8
+    assert scores["embedding"]["ari/weekday"] > 0.9 and scores["embedding"]["ari/weekend"] > 0.9
     assert {own["clusters"] for own in scores.values()} == {5}
     assert min(scores["combo"]["q"], scores["graph_encoder"]["q"]) > 0.7 > scores["coordinates"]["q"]
     labels = outcome.zones.pivot(index="region", columns="day_type", values="label")

@@ -1,7 +1,8 @@
 """Combo and GraphEncoder, on the mean of the two similarity matrices, given as its factor."""
 
+from importlib.util import find_spec
+
 import numpy as np
-import pycombo
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from citytide.training.embedding.network import batches
 from citytide.training.embedding.selection import k_means
 from citytide.training.embedding.similarity import row_coordinates, standardised
 
+HAS_COMBO = find_spec("pycombo") is not None
 _RESOLUTIONS = (1, 1.15, 1.3, 1.5, 2, 3, 5)
 _WIDTHS = (64, 32)
 _ACTIVATION, _SPARSITY_WEIGHT = 0.1, 0.01
@@ -17,6 +19,8 @@ _ACTIVATION, _SPARSITY_WEIGHT = 0.1, 0.01
 
 def combo(factor: np.ndarray, types: int, most_nodes: int, seed: int) -> np.ndarray:
     """The resolution rises until there are `types` communities. Nodes outside the sample join by modularity's gain."""
+    import pycombo
+
     sample = np.random.default_rng(seed).permutation(len(factor))[:most_nodes]
     links = (factor @ factor[sample].T).clip(0).astype(float)
     links[sample, np.arange(len(sample))] = 0

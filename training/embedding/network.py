@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from citytide.conf.embedding import Embedding
 from citytide.training import loop
 from citytide.training.embedding.mixture import Mixture, expectation_maximisation
-from citytide.training.embedding.selection import Selection, k_means, most_types, select
+from citytide.training.embedding.selection import Selection, first_types, most_types, select
 
 _BATCH = 256
 _EM_STEPS = 3
@@ -96,7 +96,7 @@ def embed(
     points = early.cpu().numpy()
     selection = None if settings.types else select(points, settings.min_types, settings.max_types, seed)
     types = selection.types if selection else min(settings.types or 1, most_types(points))
-    start = torch.as_tensor(k_means(points, types, seed).labels_, device=where).long()
+    start = torch.as_tensor(first_types(points, types, seed), device=where).long()
     mixture, membership = expectation_maximisation(early, nn.functional.one_hot(start).float(), _EM_STEPS)
     for value in training:
         losses.append(value)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
+from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 _SAMPLE, _DIMENSIONS, _REFERENCES = 1000, 12, 5
@@ -30,12 +31,25 @@ def k_means(points: np.ndarray, count: int, seed: int, starts: int = 10) -> KMea
     return KMeans(count, n_init=starts, random_state=seed).fit(points)
 
 
+def first_types(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Where the mixture starts: Gaussians that share one covariance, in the leading components.
+
+    k-means would cut a long type across and merge two that lie side by side, and EM with a covariance for each
+    type, in all the dimensions, never leaves its start.
+    """
+    found = GaussianMixture(count, covariance_type="tied", n_init=4, random_state=seed).fit_predict(_leading(points))
+    return np.unique(found, return_inverse=True)[1]
+
+
+def _leading(points: np.ndarray) -> np.ndarray:
+    left, values, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return (left * values)[:, :_DIMENSIONS].astype(float)
+
+
 def select(points: np.ndarray, fewest: int, most: int, seed: int) -> Selection:
     """On a sample, in its leading components. The references are uniform in the box that those span."""
     random = np.random.default_rng(seed)
-    sample = random.permutation(points)[:_SAMPLE]
-    left, values, _ = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)
-    sample = (left * values)[:, :_DIMENSIONS]
+    sample = _leading(random.permutation(points)[:_SAMPLE])
     most = max(2, min(most, most_types(sample)))
     counts = range(min(fewest, most), most + 1)
     references = random.uniform(sample.min(axis=0), sample.max(axis=0), (_REFERENCES, *sample.shape))

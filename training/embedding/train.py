@@ -116,7 +116,7 @@ def _divisions(
     places = np.column_stack((nodes["lon"] * np.cos(np.radians(nodes["lat"].mean())), nodes["lat"]))
     divisions = {
         "embedding": result.kind,
-        "combo": baselines.combo(own.mean, types, settings.combo_nodes, seed),
+        **({"combo": baselines.combo(own.mean, types, settings.combo_nodes, seed)} if baselines.HAS_COMBO else {}),
         "graph_encoder": baselines.graph_encoder(own.mean, types, seed),
         "k_means": k_means(own.rows, types, seed).labels_,
         "coordinates": k_means(places, types, seed).labels_,
@@ -152,6 +152,8 @@ def _pooled(by_day: dict[str, dict[str, float]]) -> dict[str, float]:
 def _notes(store: Store, held_out: HeldOut) -> list[str]:
     facts = store.committed("nodes").facts
     notes = [f"Scores are means over the day types. q is computed on {held_out.subject}; training never saw those."]
+    if not baselines.HAS_COMBO:
+        notes.append("The Combo baseline was left out. It needs: pip install 'citytide[combo]'")
     if facts["by_stops"]:
         notes.append("The places on this map are groups of squares that share their nearest transit stops.")
     elif facts["reason"]:
