@@ -85,7 +85,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         "format_version": FORMAT_VERSION,
         "settings": config.model_dump(mode="json", include=set((step or METHODS[name]).settings)),
         "inputs": inputs,
-        "tables": {table: (m := store.manifest(table)) and m.fingerprint for table in needs(config, name)},
+        "tables": {table: (m := store.manifest(table)) and m.edition for table in needs(config, name)},
         "key": key_fingerprint,
     }
     return json.loads(json.dumps(made_from))

@@ -1,10 +1,7 @@
 """Builds what the targets need and skips what is current, like make."""
 
 import logging
-import os
 import re
-import subprocess
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +12,12 @@ from pathlib import Path
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.plan import REPORT, fingerprint, is_current, make_plan, needs, recipe
+from citytide.plan import REPORT, fingerprint, is_current, make_plan, recipe
 from citytide.steps import STEPS
-from citytide.storage.key import KEY_VARIABLE, key_fingerprint
+from citytide.storage.key import key_fingerprint
 from citytide.storage.reading.masking import file_names_masked
 from citytide.storage.store import Manifest
+from citytide.trainer import train_stale
 from citytide.training import METHODS
 
 log = logging.getLogger("citytide")
@@ -36,7 +34,7 @@ def run(config: ConfigLike, *targets: str, overrides: Iterable[str] = (), tables
     with file_names_masked(job.config), progress(), job.store.locked():
         for name in (name for name in plan if name in STEPS):
             _update_table(job, name)
-        fault = _train(job, [name for name in plan if name in METHODS])
+        fault = train_stale(job.config, job.store, [name for name in plan if name in METHODS])
         if REPORT in plan:  # also after a fault, for the methods that did train
             from citytide.report import write_report
 
@@ -110,29 +108,3 @@ def _errors_from_tasks() -> Iterator[None]:
         if found:
             raise CitytideError(found[1]) from None
         raise
-
-
-def _train(job: Job, methods: list[str]) -> str | None:
-    """Train those that are stale, in a process apart from Spark's. Returns what went wrong, if anything."""
-    stale = {}
-    for method in methods:
-        made_from = recipe(job.config, job.store, method)
-        if is_current(job.store, method, made_from):
-            log.info(f"{method}: current")
-        elif empty := [table for table in needs(job.config, method) if not job.store.committed(table).rows]:
-            log.info(f"{method}: not trained, because {empty[0]} is empty")
-        else:
-            stale[method] = fingerprint(made_from)
-    if not stale:
-        return None
-    log.info(f"{', '.join(stale)}: training")
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "citytide.training", *(word for pair in stale.items() for word in pair)],
-        input=job.config.model_dump_json().encode(),
-        stdout=subprocess.PIPE,
-        env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
-        check=False,
-    )
-    if done.returncode == 2:
-        return done.stdout.decode(errors="replace").strip()
-    return f"Training ended with status {done.returncode}. The tables are kept." if done.returncode else None

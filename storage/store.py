@@ -8,7 +8,7 @@ import fcntl
 import json
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MANIFEST = "_manifest.json"
 _VERSIONS = ".versions"
+Location = Path  # of a table's file; a task hands it to `read_parts`
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Manifest:
     files: dict[str, int]  # rows per file, by path under the table's folder
     facts: dict[str, Any] = field(default_factory=dict)  # what later steps need to know, such as the dates covered
     format_version: int = FORMAT_VERSION
+    content: str = ""  # a digest of the rows, where a table has one
+
+    @property
+    def edition(self) -> str:
+        """What later tables and methods depend on. It stays the same where a rebuild changes no row."""
+        return self.content or self.fingerprint
 
     @property
     def rows(self) -> int:
@@ -79,6 +86,17 @@ class Draft:
             )
         return {name: rows.num_rows}
 
+    def keep(self, store: "Store", names: Iterable[str]) -> None:
+        """Take these files over from the committed version, without copying them."""
+        located = store.located(self.table)
+        for name in names:
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            (self.folder / name).hardlink_to(located[name])
+
+    def located(self, names: Iterable[str]) -> dict[str, Location]:
+        """Where the files lie that were written or kept."""
+        return {name: self.folder / name for name in names}
+
     def write_empty(self) -> dict[str, int]:
         """A table with no rows still needs one file, for its columns."""
         return self.write(SCHEMAS[self.table].empty_table(), "empty")
@@ -118,9 +136,28 @@ class Store:
         manifest = self.manifest(table)
         return bool(manifest and manifest.fingerprint == fingerprint and all(map(Path.exists, self.paths(table))))
 
-    def paths(self, table: str) -> list[Path]:
+    def located(self, table: str) -> dict[str, Location]:
         folder = self.folder(table).resolve()
-        return [folder / name for name in sorted(self.committed(table).files)]
+        return {name: folder / name for name in sorted(self.committed(table).files)}
+
+    def paths(self, table: str) -> list[Location]:
+        return list(self.located(table).values())
+
+    def purge(self, table: str) -> None:
+        """Delete the table's earlier versions now, whoever may be reading them."""
+        link = self.folder(table)
+        for version in (link.parent / _VERSIONS).glob(f"{table}-*"):
+            if version.resolve() != link.resolve():
+                shutil.rmtree(version)
+
+    def read_note(self, name: str) -> Any:
+        """A small private record that outlives the tables' versions, or None."""
+        path = self.root / "private" / f".{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def write_note(self, name: str, content: Any) -> None:
+        with replacing(self.private_folder() / f".{name}.json") as path:
+            path.write_text(json.dumps(content))
 
     def read(self, table: str) -> pa.Table:
         return read_parts(table, self.paths(table))
@@ -170,11 +207,9 @@ class Store:
             link.rename(draft.folder.with_name(f"{draft.table}-{uuid.uuid4().hex}"))
         with replacing(link) as new_link:
             new_link.symlink_to(draft.folder.relative_to(link.parent))
-        for version in draft.folder.parent.glob(f"{draft.table}-*"):
-            if version != draft.folder:
-                shutil.rmtree(version)
+        self.purge(draft.table)
 
 
-def read_parts(table: str, paths: list[Path]) -> pa.Table:
+def read_parts(table: str, paths: list[Location]) -> pa.Table:
     parts = [pq.ParquetFile(path).read(use_threads=False) for path in paths]
     return pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table()

@@ -32,7 +32,7 @@ def run_methods(config: Config, fingerprints: dict[str, str]) -> list[str]:
         opened = logger.submit(_tracking, "open_experiment", config)
         for method, fingerprint in fingerprints.items():
             started = time.monotonic()
-            tables = {table: store.committed(table).fingerprint for table in METHODS[method].tables(config)}
+            tables = {table: store.committed(table).edition for table in METHODS[method].tables(config)}
             params = {"seed": config.seed, **dict(config.scoring)}
             train = import_module(f"citytide.training.{method}.train").train
             if opened.done():
