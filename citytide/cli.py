@@ -13,7 +13,7 @@ _DEMO = {"users": 20_000, "days": 14, "seed": 0}
 def main(argv: Sequence[str] | None = None, tables_only: bool = False) -> int:
     parser = _parser()
     arguments, extra = parser.parse_known_args(argv)
-    if extra and (arguments.command is not _run or any(word.startswith("-") for word in extra)):
+    if extra and (arguments.command not in (_run, _train) or any(word.startswith("-") for word in extra)):
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.targets = [*getattr(arguments, "targets", ()), *extra]  # targets may follow --set
     arguments.tables_only = tables_only
@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
 
     run = add(_run, "run", "build what the targets need, and skip what is current")
     run.add_argument("targets", nargs="*", metavar="TARGET", help="a table, a method or report; default: all possible")
+    train = add(_train, "train", "train from the tables as they lie: needs neither Java nor the raw files")
+    train.add_argument("targets", nargs="*", metavar="METHOD", help="default: all whose tables are there")
     add(_check, "check", "show how each input is understood, and what would run")
     add(_compare, "compare", "show the MLflow runs side by side")
     simulate = add(_simulate, "simulate", "write a city with known truth, and its CITY.yaml", city=False)
@@ -60,6 +62,12 @@ def _run(arguments: argparse.Namespace) -> None:
     from citytide.runner import run
 
     run(arguments.config, *arguments.targets, overrides=arguments.set, tables_only=arguments.tables_only)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from citytide.trainer import train
+
+    train(arguments.config, *arguments.targets, overrides=arguments.set)
 
 
 def _check(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,5 @@
 """Builds what the targets need and skips what is current, like make."""
 
-import logging
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -13,14 +12,13 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
 from citytide.plan import REPORT, fingerprint, is_current, make_plan, recipe
+from citytide.progress import log, progress
 from citytide.steps import STEPS
 from citytide.storage.key import key_fingerprint
 from citytide.storage.reading.masking import file_names_masked
 from citytide.storage.store import Manifest
 from citytide.trainer import train_stale
 from citytide.training import METHODS
-
-log = logging.getLogger("citytide")
 
 
 def run(config: ConfigLike, *targets: str, overrides: Iterable[str] = (), tables_only: bool = False) -> Path:
@@ -42,24 +40,6 @@ def run(config: ConfigLike, *targets: str, overrides: Iterable[str] = (), tables
         if fault:
             raise CitytideError(fault)
     return job.store.root
-
-
-@contextmanager
-def progress() -> Iterator[None]:
-    """Show progress on stderr, unless the caller has set a level for the `citytide` logger."""
-    if log.level != logging.NOTSET:
-        yield
-        return
-    handler = logging.StreamHandler()
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(logging.NOTSET)
-        log.propagate = True
 
 
 def _update_table(job: Job, name: str) -> None:

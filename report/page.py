@@ -42,7 +42,7 @@ def _section(store: Store, method: str) -> dict[str, Any]:
     changed = [
         table
         for table, fingerprint in summary["tables"].items()
-        if (manifest := store.manifest(table)) and manifest.fingerprint != fingerprint
+        if (manifest := store.manifest(table)) and manifest.edition != fingerprint
     ]
     return {
         "method": method,
