@@ -109,8 +109,7 @@ class Draft:
 
 class Store:
     def __init__(self, output: str | Path) -> None:
-        if "://" in str(output):
-            raise CitytideError(f"output {output} is remote. Give a folder that the driver and executors all mount.")
+        self.remote = "://" in str(output)
         self.root = Path(output).absolute()
 
     def folder(self, table: str) -> Path:
