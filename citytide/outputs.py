@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import SCHEMAS
 from citytide.storage.key import load_key
-from citytide.storage.results import result_path
+from citytide.storage.results import read_result
 from citytide.storage.store import Store
 from citytide.training import METHODS
 
@@ -23,11 +22,8 @@ def read(output: str | Path, name: str) -> pd.DataFrame:
     store, name = Store(output), Path(name).stem
     if name in SCHEMAS:
         return store.read_geo(name) if "geometry" in SCHEMAS[name].names else store.read(name).to_pandas()
-    path = result_path(store, name)
-    if path.exists():
-        import geopandas
-
-        return geopandas.read_parquet(path) if "geometry" in pq.read_schema(path).names else pd.read_parquet(path)
+    if (result := read_result(store, name)) is not None:
+        return result
     if name in METHODS:
         raise CitytideError(f"{store.root} has no result of {name}. Make it with: citytide run CITY.yaml {name}")
     raise CitytideError(unknown_name("table or method", name, [*SCHEMAS, *METHODS]))

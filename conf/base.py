@@ -1,5 +1,6 @@
 """What every group of settings has in common."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +29,11 @@ class Settings(BaseModel):
 
 def _absolute(location: str, info: ValidationInfo) -> str:
     if "://" in location.removeprefix("file://"):
+        if re.search(r"://[^/:@]*:(?!\d+/)[^@]*@|\?\w+=", location):  # manifests and logs name every location
+            raise ValueError(
+                "a URI may hold neither keys nor options; "
+                "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL instead"
+            )
         return location
     folder = (info.context or {}).get("folder", Path.cwd())
     return str((folder / Path(location.removeprefix("file://")).expanduser()).resolve())

@@ -1,16 +1,20 @@
 """What a job is given, and what it hands back."""
 
+import errno
 import os
 import re
-import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.key import load_key
+from citytide.storage.reading.listing import S3_VARIABLES
+from citytide.storage.scratch import scratch_folder
 from citytide.storage.store import Store
 
 if TYPE_CHECKING:
@@ -28,8 +32,7 @@ class Job:
         if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", str(self.context.master)):
             return None
         spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or self.context.getConf().get("spark.local.dir") or ""
-        parent = spark_folders.split(",")[0] or None
-        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="citytide-", dir=parent)))
+        return self.cleanup.enter_context(_scratch(spark_folders.split(",")[0] or None))
 
     @cached_property
     def store(self) -> Store:
@@ -44,7 +47,10 @@ class Job:
         """Started on first use, so that a run with nothing to build starts no JVM."""
         from citytide.jobs.session import has_sedona_jar, spark_context
 
-        return spark_context(self.config.spark, sedona=has_sedona_jar(self.config.spark) or self._joins_shapes())
+        context = spark_context(self.config.spark, sedona=has_sedona_jar(self.config.spark) or self._joins_shapes())
+        if re.search(r'"s3[an]?://', self.config.model_dump_json()):
+            _share_s3_settings(context)
+        return context
 
     def _joins_shapes(self) -> bool:
         from citytide.storage.reading import open_input
@@ -56,6 +62,32 @@ class Job:
         from citytide.jobs.session import spark_session
 
         return spark_session(context=self.context)
+
+
+@contextmanager
+def _scratch(parent: str | None) -> Iterator[Path]:
+    with scratch_folder(parent) as folder:
+        try:
+            yield folder
+        except CitytideError as error:
+            if not str(error).startswith(f"[Errno {errno.ENOSPC}]"):  # the output's own faults name their file
+                raise
+            raise CitytideError(
+                f"No space left for scratch files in {folder.parent}. "
+                "Free some, or set SPARK_LOCAL_DIRS to a larger disk, and run again; what was committed is kept."
+            ) from None
+
+
+def _share_s3_settings(context: "SparkContext") -> None:
+    """Tasks get the driver's endpoint and keys, unless executors are given their own.
+
+    They travel inside the tasks, like the pseudonym key, so they are in neither Spark's UI nor its event log.
+    """
+    conf = context.getConf()
+    for name in S3_VARIABLES:
+        if not conf.contains(f"spark.executorEnv.{name}"):
+            context.environment.pop(name, None)
+            context.environment.update({name: os.environ[name]} if name in os.environ else {})
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
 """Charts and the HTML report."""
 
-from pathlib import Path
-
 from citytide.conf.settings import Config
+from citytide.storage.locations import Location
 
 
-def write_report(config: Config) -> Path:
+def write_report(config: Config) -> Location:
     """Write `report.html` under `output`: one file that needs no network."""
     from citytide.report.page import write_page
 

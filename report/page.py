@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import geopandas
@@ -13,27 +12,31 @@ from citytide.conf.settings import Config
 from citytide.report.charts import colours, zone_map
 from citytide.report.data import input_summaries
 from citytide.report.scores import ranked, score_cells, verdict
-from citytide.storage.results import published_methods, read_summary, result_path
-from citytide.storage.store import Store, replacing
+from citytide.storage.locations import Location, fetch, foreign, put
+from citytide.storage.results import published_methods, read_result, read_summary
+from citytide.storage.store import Store
+
+_OWN_HEAD = b'<link rel="icon" href="data:,">\n<title>Functional zones: '  # tells the report from a user's file
 
 
-def write_page(config: Config) -> Path:
+def write_page(config: Config) -> Location:
     store = Store(config.output)
+    path, min_count = store.root / "report.html", config.privacy.min_count
+    if (earlier := fetch(path)) is not None and _OWN_HEAD not in earlier:
+        raise foreign(path)
     order = {name: place for place, name in enumerate(Config.model_fields)}  # as the methods' settings are listed
     sections = [_section(store, method) for method in sorted(published_methods(store), key=lambda m: order.get(m, 0))]
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
         files("citytide.report").joinpath("page.html").read_text(encoding="utf-8")
     )
-    path, min_count = store.root / "report.html", config.privacy.min_count
     name = store.root.parent.name if store.root.name == "out" else store.root.name
     data = {"simulated": config.simulated, "inputs": input_summaries(store, min_count), "min_count": min_count}
-    with replacing(path) as temporary:
-        temporary.write_text(template.render(name=name, sections=sections, **data), encoding="utf-8")
+    put(path, template.render(name=name, sections=sections, **data).encode())
     return path
 
 
 def _section(store: Store, method: str) -> dict[str, Any]:
-    zones = geopandas.read_parquet(result_path(store, method))
+    zones: geopandas.GeoDataFrame = read_result(store, method)
     palette = colours(zones["label"].unique())  # as in the method's own charts
     summary = read_summary(store, method) or {}
     runs = ranked(summary["runs"])

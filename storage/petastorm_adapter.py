@@ -11,8 +11,11 @@ import pyarrow.parquet as pq
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import SCHEMAS
-from citytide.storage.petastorm_shims import METADATA, ROOT, Folder, import_petastorm
+from citytide.storage.locations import Location, each, put
+from citytide.storage.petastorm_shims import ROOT, Folder, import_petastorm
+from citytide.storage.reading.files import open_file
 from citytide.storage.store import Draft, Store
+from citytide.storage.versions import METADATA
 
 Batch = dict[str, np.ndarray]
 
@@ -28,25 +31,33 @@ def add_metadata(draft: Draft, files: dict[str, int], lengths: dict[str, int]) -
         )
         for column in schema
     ]
-    # An empty file still has a row group, on which make_reader divides by zero.
-    row_groups = {name: rows and pq.read_metadata(draft.folder / name).num_row_groups for name, rows in files.items()}
+    row_groups = dict(zip(files, each(_row_groups, draft.located(files).values()), strict=True))
     metadata = {
         keys.UNISCHEMA_KEY: pickle.dumps(unischema.Unischema(draft.table, fields), protocol=4),
         keys.ROW_GROUPS_PER_FILE_KEY: json.dumps(row_groups),
     }
-    pq.write_metadata(schema.with_metadata(metadata), draft.folder / METADATA)
+    pq.write_metadata(schema.with_metadata(metadata), content := pa.BufferOutputStream())
+    put(draft.folder / METADATA, content.getvalue(), durable=False)
+
+
+def _row_groups(path: Location) -> int:
+    """An empty file still has a row group, on which make_reader divides by zero."""
+    with open_file(str(path)) as file:
+        footer = pq.read_metadata(file)
+    return footer.num_rows and footer.num_row_groups
 
 
 def read_batches(store: Store, table: str, columns: list[str] | None = None) -> Iterator[Batch]:
     """One pass over a table, a row group at a time and always in the same order. List columns become matrices."""
-    manifest = store.committed(table)
+    version = store.version(table)
+    manifest = version.manifest
     if not manifest.rows:
         return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Please use make_reader")  # it is slower, and no column needs a codec
         reader = import_petastorm().make_batch_reader(
             f"file://{ROOT}",
-            filesystem=Folder(store.folder(table).resolve(), tuple(manifest.files)),
+            filesystem=Folder(version),
             schema_fields=columns,
             workers_count=1,
             results_queue_size=2,
@@ -60,7 +71,7 @@ def read_batches(store: Store, table: str, columns: list[str] | None = None) -> 
     if rows != manifest.rows:
         raise CitytideError(
             f"{store.folder(table)} gave {rows:,} rows where its manifest lists {manifest.rows:,}. "
-            "Delete that link and run again to rebuild the table."
+            "Delete it and run again to rebuild the table."
         )
 
 

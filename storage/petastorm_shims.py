@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -15,22 +14,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-METADATA = "_common_metadata"
+from citytide.storage.reading.files import open_file
+from citytide.storage.versions import METADATA, Version
+
 ROOT = "/dataset"
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The listed files of one folder, as a file system that holds them under `ROOT`.
+    """The files of one version of a table, as a file system that holds them under `ROOT`.
 
     Petastorm cuts a URL at `#` or `?`, so the real path never goes into one.
     """
 
-    path: Path
-    files: tuple[str, ...]
+    version: Version
 
     def open(self, name: str) -> pa.NativeFile:
-        return pa.OSFile(str(self.path / name.removeprefix(f"{ROOT}/")))
+        return open_file(str(self.version.locate(name.removeprefix(f"{ROOT}/"))))
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,9 @@ class _Dataset:
 
     def __init__(self, paths: str, filesystem: Folder, **_: Any) -> None:
         self.paths, self.fs = paths, filesystem
-        self.pieces = [_Piece(f"{ROOT}/{name}") for name in filesystem.files]
-        self.common_metadata = pq.read_metadata(filesystem.path / METADATA)
+        self.pieces = [_Piece(f"{ROOT}/{name}") for name in filesystem.version.manifest.files]
+        with filesystem.open(METADATA) as file:
+            self.common_metadata = pq.read_metadata(file)
 
 
 @cache

@@ -1,20 +1,35 @@
-"""What each method publishes: `results/METHOD.parquet` and, written last, its summary `results/METHOD.json`."""
+"""What each method publishes: `results/METHOD.parquet` and, written last, its summary `results/METHOD.json`.
 
+Each Parquet file is stamped with its summary's fingerprint. That tells it from a user's file of the same name, and
+keeps an old summary from vouching for a new map after a crash.
+"""
+
+import io
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from citytide.storage.store import Store, replacing
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from citytide.conf.tables import FORMAT_VERSION
+from citytide.storage.locations import Location, attempting, children, fetch, foreign, put
+from citytide.storage.reading.files import open_file
+from citytide.storage.store import Store
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pandas import DataFrame
 
 UNKNOWN = "unknown"
+_STAMP = b"citytide"
 
 
-def result_path(store: Store, method: str) -> Path:
+def result_path(store: Store, method: str) -> Location:
     return store.root / "results" / f"{method}.parquet"
+
+
+def _summary_path(store: Store, method: str) -> Location:
+    return store.root / "results" / f"{method}.json"
 
 
 def write_result(
@@ -24,23 +39,70 @@ def write_result(
     summary: dict[str, Any],
     tables: "dict[str, DataFrame] | None" = None,
 ) -> None:
-    """The old summary goes first, so that a crash cannot leave it vouching for a different map."""
-    path = result_path(store, method)
-    with replacing(path) as temporary:
-        zones.to_parquet(temporary, index=False)
-        path.with_suffix(".json").unlink(missing_ok=True)
-    for name, rows in (tables or {}).items():
-        with replacing(result_path(store, f"{method}_{name}")) as temporary:
-            rows.to_parquet(temporary, index=False)
-    with replacing(path.with_suffix(".json")) as temporary:
-        temporary.write_text(json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+    frames = {method: zones} | {f"{method}_{name}": rows for name, rows in (tables or {}).items()}
+    present, earlier = children(store.root / "results"), _own_summary(store, method)
+    if f"{method}.json" in present and earlier is None:
+        raise foreign(_summary_path(store, method))
+    for path in (result_path(store, name) for name in frames):
+        if path.name in present and not (_stamp_of(path) or _predates_stamps(earlier)):
+            raise foreign(path)
+    stamp = {"format_version": FORMAT_VERSION, "fingerprint": summary["fingerprint"]}
+    text = json.dumps(summary | stamp, indent=1, ensure_ascii=False, allow_nan=False)
+    for name, frame in frames.items():
+        put(result_path(store, name), _stamped(frame, stamp))
+    put(_summary_path(store, method), text.encode())
+
+
+def _stamped(frame: "DataFrame", stamp: dict[str, Any]) -> bytes:
+    frame.to_parquet(plain := io.BytesIO(), index=False)
+    rows, stamped = pq.ParquetFile(plain).read(), io.BytesIO()
+    pq.write_table(rows.replace_schema_metadata(rows.schema.metadata | {_STAMP: json.dumps(stamp)}), stamped)
+    return stamped.getvalue()
+
+
+def _stamp_of(path: Location) -> dict[str, Any] | None:
+    """Empty for a file without one, and None where there is no file."""
+    with attempting("read", path):
+        try:
+            with open_file(str(path)) as file:
+                return json.loads((pq.read_metadata(file).metadata or {}).get(_STAMP, "{}"))
+        except FileNotFoundError:
+            return None
+        except pa.ArrowInvalid:
+            return {}
+
+
+def _predates_stamps(summary: dict[str, Any] | None) -> bool:
+    return summary is not None and "format_version" not in summary
+
+
+def _own_summary(store: Store, method: str) -> dict[str, Any] | None:
+    try:
+        summary = json.loads(fetch(_summary_path(store, method)) or "null")
+    except ValueError:
+        return None
+    return summary if isinstance(summary, dict) and {"fingerprint", "tables", "runs"} <= summary.keys() else None
 
 
 def read_summary(store: Store, method: str) -> dict[str, Any] | None:
     """The summary of a complete result, or None."""
-    path = result_path(store, method)
-    summary = path.with_suffix(".json")
-    return json.loads(summary.read_bytes()) if path.exists() and summary.exists() else None
+    summary = _own_summary(store, method)
+    if summary is None or (stamp := _stamp_of(result_path(store, method))) is None:
+        return None
+    expected = None if _predates_stamps(summary) else summary["fingerprint"]
+    return summary if stamp.get("fingerprint") == expected else None
+
+
+def read_result(store: Store, name: str) -> "DataFrame | None":
+    """A GeoPandas frame where it has shapes."""
+    import geopandas
+    import pandas as pd
+
+    content = fetch(result_path(store, name))
+    if content is None:
+        return None
+    library = geopandas if "geometry" in pq.read_schema(pa.BufferReader(content)).names else pd
+    return library.read_parquet(io.BytesIO(content))
 
 
 def stored_fingerprint(store: Store, method: str) -> str | None:
@@ -49,5 +111,6 @@ def stored_fingerprint(store: Store, method: str) -> str | None:
 
 
 def published_methods(store: Store) -> list[str]:
-    names = sorted(path.stem for path in (store.root / "results").glob("[!.]*.json"))
-    return [name for name in names if result_path(store, name).exists()]
+    names = sorted(children(store.root / "results"))
+    methods = [name.removesuffix(".json") for name in names if name.endswith(".json") and not name.startswith(".")]
+    return [method for method in methods if f"{method}.parquet" in names and read_summary(store, method)]

@@ -1,16 +1,12 @@
-"""Committed tables under one output folder.
+"""Committed tables under one output, a folder or a URI.
 
-A table's files are written into a hidden version folder and never change. Once the manifest is there, the
-table's plain name, a relative link, switches to that folder in one rename: readers see the old table or the new.
+A table's files are written into a hidden version folder and never change. One step then commits them. On a disk, the
+table's plain name is a link, and switches to that folder. Elsewhere it holds a manifest, which is written anew.
 """
 
-import fcntl
 import json
-import shutil
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,145 +14,82 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.tables import FORMAT_VERSION, PRIVATE, SCHEMAS, folder_of
+from citytide.conf.tables import PRIVATE, SCHEMAS, folder_of
+from citytide.storage import links, sweeping
+from citytide.storage.draft import Draft
+from citytide.storage.locations import (
+    Location,
+    attempting,
+    each,
+    fetch,
+    files_under,
+    foreign,
+    locate,
+    put,
+    remove,
+    replacing,
+)
+from citytide.storage.locking import lock
+from citytide.storage.versions import (
+    DRAFT,
+    MANIFEST,
+    METADATA,
+    RETIRED,
+    Manifest,
+    Version,
+    new_folder,
+    parse_version,
+    read_version,
+)
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-MANIFEST = "_manifest.json"
-_VERSIONS = ".versions"
-Location = Path  # of a table's file; a task hands it to `read_parts`
-
-
-@dataclass(frozen=True)
-class Manifest:
-    fingerprint: str
-    recipe: dict[str, Any]  # the inputs, settings, upstream tables and key fingerprint that the fingerprint digests
-    files: dict[str, int]  # rows per file, by path under the table's folder
-    facts: dict[str, Any] = field(default_factory=dict)  # what later steps need to know, such as the dates covered
-    format_version: int = FORMAT_VERSION
-    content: str = ""  # a digest of the rows, where a table has one
-
-    @property
-    def edition(self) -> str:
-        """What later tables and methods depend on. It stays the same where a rebuild changes no row."""
-        return self.content or self.fingerprint
-
-    @property
-    def rows(self) -> int:
-        return sum(self.files.values())
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` when the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}-{path.name}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-@dataclass(frozen=True)
-class Draft:
-    """An uncommitted version of a table. Tasks get a copy and write their parts into it."""
-
-    table: str
-    folder: Path
-
-    def write(self, rows: pa.Table, part: str, row_group_size: int | None = None) -> dict[str, int]:
-        """Write one file. A task that runs twice replaces its own file, so nothing doubles."""
-        schema = SCHEMAS[self.table]
-        name = f"{part}.parquet"
-        # Dictionary columns are written as they are, which spares spelling out millions of region ids.
-        columns = [
-            rows[column.name] if pa.types.is_dictionary(rows[column.name].type) else rows[column.name].cast(column.type)
-            for column in schema
-        ]
-        with replacing(self.folder / name) as path:
-            pq.write_table(
-                pa.table(columns, names=schema.names),
-                path,
-                row_group_size=row_group_size,
-                use_dictionary=[column.name for column in schema if column.type == pa.string()],
-                write_statistics=False,
-                store_schema=False,
-            )
-        return {name: rows.num_rows}
-
-    def keep(self, store: "Store", names: Iterable[str]) -> None:
-        """Take these files over from the committed version, without copying them."""
-        located = store.located(self.table)
-        for name in names:
-            (self.folder / name).parent.mkdir(exist_ok=True)
-            (self.folder / name).hardlink_to(located[name])
-
-    def located(self, names: Iterable[str]) -> dict[str, Location]:
-        """Where the files lie that were written or kept."""
-        return {name: self.folder / name for name in names}
-
-    def write_empty(self) -> dict[str, int]:
-        """A table with no rows still needs one file, for its columns."""
-        return self.write(SCHEMAS[self.table].empty_table(), "empty")
-
-    def write_geo(self, frame: "GeoDataFrame") -> dict[str, int]:
-        with replacing(self.folder / "part-0.parquet") as path:
-            frame.to_parquet(path, index=False)
-        return {"part-0.parquet": len(frame)}
+__all__ = ["Draft", "Location", "Manifest", "Store", "read_parts", "replacing"]
 
 
 class Store:
     def __init__(self, output: str | Path) -> None:
-        self.remote = "://" in str(output)
-        self.root = Path(output).absolute()
+        self.root = locate(output)
+        self.remote = not isinstance(self.root, Path)
+        self._drafts: set[Location] = set()
+        self._check_lock: Callable[[], None] | None = None
+        self._manifests: dict[str, bytes | None] = {}  # under the lock, a remote one is fetched once
 
-    def folder(self, table: str) -> Path:
+    def folder(self, table: str) -> Location:
         return self.root / folder_of(table)
 
+    def _current(self, table: str) -> Version | None:
+        name = self.folder(table)
+        if isinstance(name, Path):
+            return read_version(name.parent, links.target(name))
+        if not (self._check_lock and table in self._manifests):
+            self._manifests[table] = fetch(name / MANIFEST)
+        return parse_version(name.parent, table, self._manifests[table])
+
+    def version(self, table: str) -> Version:
+        version = self._current(table)
+        if version is None:
+            raise CitytideError(f"{self.root} has no table '{table}'. Build it with: citytide run CITY.yaml {table}")
+        return version
+
     def manifest(self, table: str) -> Manifest | None:
-        path = self.folder(table) / MANIFEST
-        if not path.exists():
-            return None
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise CitytideError(f"{path.parent} was written by a newer citytide. Upgrade to read it.")
-        return Manifest(**stored)
+        version = self._current(table)
+        return version.manifest if version else None
 
     def committed(self, table: str) -> Manifest:
-        manifest = self.manifest(table)
-        if manifest is None:
-            raise CitytideError(f"{self.root} has no table '{table}'. Build it with: citytide run CITY.yaml {table}")
-        return manifest
+        return self.version(table).manifest
 
     def holds(self, table: str, fingerprint: str) -> bool:
         """Whether that version of the table is committed, and none of its files has been deleted since."""
-        manifest = self.manifest(table)
-        return bool(manifest and manifest.fingerprint == fingerprint and all(map(Path.exists, self.paths(table))))
+        version = self._current(table)
+        return bool(version and version.manifest.fingerprint == fingerprint and version.is_whole())
 
     def located(self, table: str) -> dict[str, Location]:
-        folder = self.folder(table).resolve()
-        return {name: folder / name for name in sorted(self.committed(table).files)}
+        return self.version(table).located()
 
     def paths(self, table: str) -> list[Location]:
         return list(self.located(table).values())
-
-    def purge(self, table: str) -> None:
-        """Delete the table's earlier versions now, whoever may be reading them."""
-        link = self.folder(table)
-        for version in (link.parent / _VERSIONS).glob(f"{table}-*"):
-            if version.resolve() != link.resolve():
-                shutil.rmtree(version)
-
-    def read_note(self, name: str) -> Any:
-        """A small private record that outlives the tables' versions, or None."""
-        path = self.root / "private" / f".{name}.json"
-        return json.loads(path.read_bytes()) if path.exists() else None
-
-    def write_note(self, name: str, content: Any) -> None:
-        with replacing(self.private_folder() / f".{name}.json") as path:
-            path.write_text(json.dumps(content))
 
     def read(self, table: str) -> pa.Table:
         return read_parts(table, self.paths(table))
@@ -164,51 +97,136 @@ class Store:
     def read_geo(self, table: str) -> "GeoDataFrame":
         import geopandas
 
-        return geopandas.read_parquet(self.paths(table)[0])
+        return geopandas.read_parquet(_whole(self.paths(table)[0]))
 
-    def private_folder(self) -> Path:
-        self.root.mkdir(parents=True, exist_ok=True)
+    def read_note(self, name: str) -> Any:
+        """A small private record that outlives the tables' versions, or None."""
+        return json.loads(fetch(self.root / "private" / f".{name}.json") or "null")
+
+    def write_note(self, name: str, content: Any) -> None:
+        self._require_lock_kept()
+        put(self.private_folder() / f".{name}.json", json.dumps(content).encode())
+
+    def private_folder(self) -> Location:
         folder = self.root / "private"
-        folder.mkdir(mode=0o700, exist_ok=True)
+        if isinstance(folder, Path):
+            with attempting("write", folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One run at a time. The system frees the lock when its holder dies, however it dies."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with (self.root / ".lock").open("a") as lock:
+        """One run at a time. It begins by clearing what killed runs left, and the versions whose grace is over."""
+        with lock(self.root) as check:
+            self._check_lock, self._manifests = check, {}
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise CitytideError(f"Another run is writing to {self.root}. Wait for it to end.") from None
-            yield
+                self._sweep()
+                yield
+            finally:
+                self._check_lock = None
+
+    def _require_lock_kept(self) -> None:
+        if self._check_lock:
+            self._check_lock()
+
+    def _sweep(self) -> None:
+        areas = [self.root / "private", self.root / "features"]
+        each(sweeping.sweep_temporaries, [self.root, self.root / "results", *areas])
+        for area in areas:
+            for table, entries in sweeping.listing(area).items():
+                if len(entries) > 1 or min(entries).endswith(DRAFT):
+                    current = self._current(table)
+                    sweeping.sweep_drafts(area, entries, current, self._drafts)
+                    if current:
+                        sweeping.sweep_versions(entries, current)
+
+    def purge(self, table: str) -> None:
+        """Delete the table's earlier versions and dead drafts now, whoever may be reading them."""
+        self._require_lock_kept()
+        area, current = self.folder(table).parent, self._current(table)
+        entries = sweeping.listing(area).get(table, {})
+        sweeping.sweep_drafts(area, entries, current, self._drafts)
+        sweeping.sweep_versions(entries, current or Version(Manifest("", {}, {}), area, table), at_once=True)
 
     @contextmanager
     def drafting(self, table: str) -> Iterator[Draft]:
         """A draft to fill and commit. If the block ends without a commit, the draft is removed."""
-        link = self.folder(table)
-        if link.exists() and not link.is_symlink() and self.manifest(table) is None:
-            raise CitytideError(f"{link} exists and citytide did not write it. Move it, or choose another `output`.")
+        name = self.folder(table)
+        self._require_own(table)
         if table in PRIVATE:
             self.private_folder()
-        draft = Draft(table, link.parent / _VERSIONS / f"{table}-{uuid.uuid4().hex}")
-        draft.folder.mkdir(parents=True)
+        draft = Draft(table, name.parent / new_folder(name.parent, table))
+        put(_mark(draft.folder, DRAFT), b"")
+        self._drafts.add(draft.folder)
         try:
+            if isinstance(draft.folder, Path):
+                with attempting("write", draft.folder):
+                    draft.folder.mkdir()
             yield draft
         finally:
-            if link.resolve() != draft.folder.resolve():
-                shutil.rmtree(draft.folder, ignore_errors=True)
+            if draft.folder in self._drafts:
+                self._drafts.remove(draft.folder)
+                with suppress(CitytideError):  # the next run sweeps it, and the first fault is the one to report
+                    sweeping.discard(draft.folder)
+
+    def _require_own(self, table: str) -> None:
+        name, current = self.folder(table), self._current(table)
+        if links.is_foreign(name, bool(current)) if isinstance(name, Path) else not current and files_under(name):
+            raise foreign(name)
 
     def commit(self, draft: Draft, manifest: Manifest) -> None:
-        (draft.folder / MANIFEST).write_text(json.dumps(asdict(manifest), default=str))
-        link = self.folder(draft.table)
-        if link.is_dir() and not link.is_symlink():  # an output copied by a tool that follows links
-            link.rename(draft.folder.with_name(f"{draft.table}-{uuid.uuid4().hex}"))
-        with replacing(link) as new_link:
-            new_link.symlink_to(draft.folder.relative_to(link.parent))
-        self.purge(draft.table)
+        name, earlier = self.folder(draft.table), self._current(draft.table)
+        area, written = name.parent, files_under(draft.folder)
+        self._require_lock_kept()
+        self._require_own(draft.table)
+        if lost := sorted(manifest.files.keys() - written - draft.kept.keys()):
+            raise CitytideError(
+                f"{draft.folder / lost[0]} was written by a task, but the driver cannot see it. "
+                "`output` must be a URI, or a folder that the driver and all executors mount."
+            )
+        sweeping.remove_parts(draft.table, draft.folder, written - manifest.files.keys() - {METADATA})
+        kept = {file: draft.kept[file] for file in sorted(manifest.files.keys() - written)}
+        version = Version(manifest, area, f"{draft.folder.parent.name}/{draft.folder.name}", kept)
+        if isinstance(draft.folder, Path):
+            links.make_durable(draft.folder, manifest.files.keys() | written & {METADATA})
+        put(draft.folder / MANIFEST, text := version.to_json())
+        aside = self._retire(earlier) if earlier else None
+        self._require_lock_kept()
+        self._drafts.discard(draft.folder)  # a write that reports a fault may still have happened
+        if isinstance(name, Path):
+            links.switch(name, version, earlier, aside)
+        else:
+            self._manifests.pop(draft.table, None)
+            put(name / MANIFEST, text)
+        remove(_mark(draft.folder, DRAFT))
+        sweeping.sweep_versions(sweeping.listing(area).get(draft.table, {}), version)
+
+    def _retire(self, version: Version) -> str:
+        """Start its grace. Returns its folder, which is a new one for a table that was copied in under its name."""
+        folder = version.folder
+        if folder in SCHEMAS:
+            folder = new_folder(version.area, folder)
+            if self.remote:
+                put(version.area / folder / MANIFEST, version.to_json())
+        put(_mark(version.area / folder, RETIRED), b"")
+        return folder
+
+
+def _mark(folder: Location, state: str) -> Location:
+    return folder.parent / f"{folder.name}{state}"
+
+
+def _whole(path: Location) -> pa.NativeFile:
+    content = fetch(path)
+    if content is None:
+        raise CitytideError(f"{path} is gone: it was deleted, or its table was replaced long ago. Run or read again.")
+    return pa.BufferReader(content)
 
 
 def read_parts(table: str, paths: list[Location]) -> pa.Table:
-    parts = [pq.ParquetFile(path).read(use_threads=False) for path in paths]
-    return pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table()
+    def read(path: Location) -> pa.Table:  # a remote file in one request, not in one for each column
+        return pq.ParquetFile(path if isinstance(path, Path) else _whole(path)).read(use_threads=False)
+
+    if not paths:
+        return SCHEMAS[table].empty_table()
+    return pa.concat_tables(map(read, paths) if isinstance(paths[0], Path) else each(read, paths))

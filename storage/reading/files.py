@@ -58,7 +58,7 @@ def open_file(path: str) -> pa.NativeFile:
 
 
 def unreadable(where: str, error: Exception) -> CitytideError:
-    if isinstance(error, PermissionError | FileNotFoundError):
+    if isinstance(error, PermissionError | FileNotFoundError) or "AWS Error" in str(error):
         return CitytideError(f"{where} cannot be opened: {error}. Check the path and your access to it.")
     reason = error.reason if isinstance(error, UnicodeDecodeError) else str(error).partition("\n")[0].rstrip(".")
     return CitytideError(f"{where}: the file is truncated or corrupt ({reason}). Copy it again, or remove it.")

@@ -2,16 +2,28 @@
 
 import glob
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from citytide.conf.errors import CitytideError
 
 SIDECARS = (".dbf", ".shx", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qpj", ".qmd", ".shp.xml")
+S3_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_EC2_METADATA_DISABLED",
+)
 _NOT_DATA = re.compile(
     r"[.]|_[^=]*$|~\$|readme(\.\w+)?$|thumbs\.db$|desktop\.ini$|.*(\.crc|\._copying_|\$folder\$|\.gpkg-(wal|shm))$",
     re.I,
@@ -44,11 +56,21 @@ def is_data(name: str) -> bool:
 
 def filesystem_of(uri: str) -> tuple[Any, str]:
     """The pyarrow file system of a URI, and the path within it. The path is taken literally, not URL-decoded."""
+    root, rest = _split(uri)
+    filesystem, top = _connect(root, tuple(map(os.environ.get, S3_VARIABLES)))
+    return filesystem, f"{top.rstrip('/')}/{rest}".rstrip("/")
+
+
+@cache
+def _connect(root: str, environment: tuple[str | None, ...]) -> tuple[Any, str]:
+    """Once for each store and set of keys, which pyarrow reads from the environment itself."""
     from pyarrow.fs import FileSystem
 
-    root, rest = _split(uri)
-    filesystem, top = FileSystem.from_uri(root + "/")
-    return filesystem, f"{top.rstrip('/')}/{rest}".rstrip("/")
+    options = "?allow_delayed_open=true" if root.startswith("s3:") else ""  # one request for a small file, not three
+    try:
+        return FileSystem.from_uri(f"{root}/{options}")
+    except ValueError as error:
+        raise OSError(str(error)) from None
 
 
 def _split(uri: str) -> tuple[str, str]:
@@ -107,7 +129,8 @@ def _remote(uri: str) -> Iterator[InputFile]:
             and _matches(parts := tuple(info.path[len(base) :].split("/")[1:]), pattern)
             and _wanted(parts, pattern)
         ]
-    sidecars = [info.path[:-4] + suffix for info in found if info.path.endswith(".shp") for suffix in SIDECARS]
+    shapefiles = [info.path[:-4] for info in found if info.path.lower().endswith(".shp")]
+    sidecars = [stem + case for stem in shapefiles for suffix in SIDECARS for case in (suffix, suffix.upper())]
     for info in found + filesystem.get_file_info(sidecars):
         if info.is_file:
             yield InputFile(prefix + info.path, info.size, info.mtime_ns or 0)

@@ -24,6 +24,7 @@ CODECS = {
     b"\xfd7zXZ": "xz",
 }
 WORKBOOK = "workbook"
+_REQUEST_BYTES = 4 << 20
 _NARROW = ["gb18030", "cp1252"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
@@ -59,6 +60,8 @@ def members(archive: zipfile.ZipFile) -> list[str]:
 def open_stream(path: str, packing: str | None, member: str | None = None) -> Iterator[Any]:
     """A binary stream of the unpacked file. `member` is a file in a zip, or a workbook's sheet."""
     with open_file(path) as source:
+        if "://" in path and packing in CODECS.values():  # a codec reads a few kilobytes at a time, each a request
+            source = pa.BufferedInputStream(source, _REQUEST_BYTES)
         if packing == WORKBOOK:
             yield io.BytesIO(_sheet_as_csv(path, str(member)))
         elif packing == "zip":
