@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := conf jobs report storage training udfs
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test dist cluster-test lint lock
 
 setup: $(READY)
 
@@ -20,6 +20,12 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest
+
+dist: $(READY)
+	$(BIN)/python cluster/pack.py
+
+cluster-test: dist
+	$(BIN)/python -m pytest tests/cluster
 
 # mypy doesn't follow the package-dir mapping, so it reads a tree of links shaped like the installed package.
 lint: $(READY)

@@ -14,15 +14,25 @@ from citytide.storage.store import replacing
 
 
 def prepare() -> None:
-    if not has_sedona_jar(Spark()):  # in a JVM of its own, since the archive holds for one class path only
-        fetch = "from citytide.jobs.session import spark_context; spark_context(sedona=True)"
-        subprocess.run([sys.executable, "-c", fetch], check=False)
-    logging.getLogger("citytide").setLevel(logging.WARNING)
-    with tempfile.TemporaryDirectory() as folder, replacing(CLASS_ARCHIVE) as archive:
+    fetch_sedona()
+    with replacing(CLASS_ARCHIVE) as archive:
         context = spark_context(sedona=True, archive_to=archive)
-        run(simulate(spark_session(), Path(folder), 300, 2, 0), tables_only=True)
+        compile_kernels()
         jvm = context._gateway.proc  # type: ignore[union-attr]
         context.stop()
         jvm.stdin.close()  # it ends, and writes the archive as it does
         jvm.wait()
         archive.touch()  # a JVM that cannot write archives ignores an empty one
+
+
+def fetch_sedona() -> None:
+    if not has_sedona_jar(Spark()):  # in a JVM of its own, since the archive holds for one class path only
+        fetch = "from citytide.jobs.session import spark_context; spark_context(sedona=True)"
+        subprocess.run([sys.executable, "-c", fetch], check=False)
+
+
+def compile_kernels() -> None:
+    """Build every table of a tiny city."""
+    logging.getLogger("citytide").setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder:
+        run(simulate(spark_session(sedona=True), Path(folder), 300, 2, 0), tables_only=True)

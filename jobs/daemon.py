@@ -1,15 +1,18 @@
-"""Starts the Python workers of a local session, in place of `pyspark.daemon`.
+"""Starts Spark's Python workers, in place of `pyspark.daemon`.
 
 Spark puts its zipped sources first on the path. They hold no bytecode, so they are compiled at each start, and
-their directories are read again before each task. The installed pyspark is the same code without those costs.
+their directories are read again before each task. An installed pyspark is the same code without those costs.
 """
 
 import gc
 import os
 import sys
+from importlib.machinery import PathFinder
 
 if __name__ == "__main__":
-    sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
+    unpacked = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
+    installed = PathFinder.find_spec("pyspark", unpacked)  # the packed environment has none
+    sys.path[:] = unpacked if installed else [entry for entry in sys.path if not entry.endswith(".jar")]
     sys.path_importer_cache.clear()
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # a task has one core
 

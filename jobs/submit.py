@@ -1,9 +1,17 @@
-"""spark-submit jobs/submit.py run CITY.yaml [TARGET ...] builds the tables; training runs elsewhere."""
+"""spark-submit submit.py run CITY.yaml [TARGET ...] builds the tables; training runs elsewhere."""
 
-from citytide.cli import main
-from citytide.jobs.session import stop_spark
+import sys
 
 if __name__ == "__main__":
-    status = main(tables_only=True)
-    stop_spark()
-    raise SystemExit(status)
+    try:
+        if sys.version_info < (3, 11):  # noqa: UP036  (spark-submit starts whichever python3 it finds)
+            raise ImportError("it is older than 3.11")
+        from citytide.cli import main
+        from citytide.jobs.session import submitted
+    except ImportError as error:
+        sys.exit(
+            f"citytide: {sys.executable} cannot run citytide ({error}). "
+            "Set PYSPARK_PYTHON to the bin/python of the unpacked environment.tar.gz, or of citytide's own .venv."
+        )
+    with submitted():
+        sys.exit(main(tables_only=True))
