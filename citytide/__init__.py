@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from citytide.conf.load import load_config
     from citytide.outputs import pseudonyms, read
     from citytide.runner import run
+    from citytide.trainer import train
 
-__all__ = ["CitytideError", "load_config", "pseudonyms", "read", "run"]
+__all__ = ["CitytideError", "load_config", "pseudonyms", "read", "run", "train"]
 
 _HOMES = {
     "CitytideError": "conf.errors",
@@ -20,6 +21,7 @@ _HOMES = {
     "pseudonyms": "outputs",
     "read": "outputs",
     "run": "runner",
+    "train": "trainer",
 }
 
 

@@ -1,4 +1,7 @@
-"""The one training loop: AdamW on shuffled batches, stopped on checking data, on a GPU where there is one."""
+"""The one training loop: AdamW on shuffled batches, stopped on checking data, on a GPU where there is one.
+
+Under torchrun each rank takes its share of every batch, and all apply the same summed gradient.
+"""
 
 import math
 import os
@@ -11,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
+
+from citytide.training import ranks
 
 Loss = Callable[..., Tensor]  # (network, *batch) -> the batch's mean loss
 Network = TypeVar("Network", bound=nn.Module)
@@ -42,19 +47,62 @@ def seeded(build: Callable[[], Network], seed: int) -> Network:
 
 def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule) -> Iterator[float]:
     """Train, pausing in evaluation mode after each epoch with its mean loss."""
-    where, step = device(), _optimiser(list(network.parameters()), schedule)
-    data = [torch.as_tensor(array) for array in training]
-    passes = math.ceil(schedule.min_steps / math.ceil(len(data[0]) / schedule.batch_size))
+    # Other losses compare a batch's rows with each other, so shares of a batch would not add up to it.
+    shared = loss is weighted_cross_entropy and ranks.count() > 1
+    if shared:
+        ranks.tell(("fit", deepcopy(network).cpu(), training, schedule))
+    one_pass, size = _trainer(network, loss, training, schedule, shared), len(training[0])
+    passes = math.ceil(schedule.min_steps / math.ceil(size / schedule.batch_size))
     for _ in range(schedule.max_epochs):
-        network.train()
         losses = []
         for _ in range(passes):
-            for rows in torch.randperm(len(data[0])).split(schedule.batch_size):
-                value = loss(network, *(tensor[rows].to(where) for tensor in data))
-                step(value)
-                losses.append(value.detach())
+            order = torch.randperm(size)
+            if shared:
+                ranks.tell(("pass", order, torch.get_rng_state()))
+            losses += one_pass(order)
         network.eval()
         yield torch.stack(losses).mean().item()
+
+
+def follow() -> None:
+    """All that a rank other than 0 does: take its share of each pass, until there are no more."""
+    for kind, *details in iter(ranks.hear, None):
+        if kind == "fit":
+            network, training, schedule = details
+            network = seeded(lambda: network, 0)  # noqa: B023
+            one_pass = _trainer(network, weighted_cross_entropy, training, schedule, shared=True)
+        else:
+            torch.set_rng_state(details[1])
+            one_pass(details[0])
+
+
+def _trainer(
+    network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule, shared: bool
+) -> Callable[[Tensor], list[Tensor]]:
+    """A function that goes through the rows in a given order, and returns each batch's loss."""
+    where, parameters = device(), list(network.parameters())
+    data, step = [torch.as_tensor(array) for array in training], _optimiser(parameters, schedule)
+
+    def slopes(rows: Tensor) -> list[Tensor]:
+        """The loss, then its gradients."""
+        value = loss(network, *(tensor[rows].to(where) for tensor in data))
+        return [value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)]
+
+    def shared_slopes(rows: Tensor) -> list[Tensor]:
+        own = rows[ranks.rank() :: ranks.count()]
+        # A rank left without a row repeats one at no weight, which keeps its random numbers in step.
+        return ranks.summed([part * (len(own) / len(rows)) for part in slopes(own if len(own) else rows[:1])])
+
+    def one_pass(order: Tensor) -> list[Tensor]:
+        network.train()
+        losses = []
+        for rows in order.split(schedule.batch_size):
+            value, *gradients = (shared_slopes if shared else slopes)(rows)
+            step(gradients)
+            losses.append(value)
+        return losses
+
+    return one_pass
 
 
 def fit(
@@ -103,13 +151,12 @@ def _mean_loss(network: nn.Module, loss: Loss, arrays: Sequence[np.ndarray]) -> 
     return total / len(arrays[0])
 
 
-def _optimiser(parameters: list[Tensor], schedule: Schedule) -> Callable[[Tensor], None]:
+def _optimiser(parameters: list[Tensor], schedule: Schedule) -> Callable[[list[Tensor]], None]:
     """torch's AdamW in its functional form: the class imports torch's compiler, which takes longer than most fits."""
     means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
     steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
 
-    def step(loss: Tensor) -> None:
-        gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    def step(gradients: list[Tensor]) -> None:
         with torch.no_grad():
             adamw(
                 parameters,
