@@ -87,6 +87,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         "inputs": inputs,
         "tables": {table: (m := store.manifest(table)) and m.edition for table in needs(config, name)},
         "key": key_fingerprint,
+        **({} if step else METHODS[name].model_used(config)),
     }
     return json.loads(json.dumps(made_from))
 

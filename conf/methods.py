@@ -1,12 +1,42 @@
 """Settings of the methods and of how they are scored."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from citytide.conf.base import Settings
 
 MAX_FOLDS = 20
+MODEL_URI = re.compile(r"models:/(?P<name>[^/]+)(?:/(?P<version>[0-9]+|latest)|@(?P<alias>[\w-]+))")
+
+
+def _registered(uri: str) -> str:
+    if not MODEL_URI.fullmatch(uri):
+        raise ValueError("write models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS")
+    return uri
+
+
+ModelUri = Annotated[str, AfterValidator(_registered)]
+
+
+class Models(Settings):
+    """A method that is given a registered model labels with it, and doesn't train."""
+
+    ufai: ModelUri | None = None
+    dpmm: ModelUri | None = None
+    tp2e: ModelUri | None = None
+    attstfn: ModelUri | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_the_embedding(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "embedding" in values:
+            raise ValueError(
+                "the embedding has no model to reuse: its network reads each node's similarity to every other node "
+                "of one city and period. Leave `embedding` out, and it trains, which needs no labels"
+            )
+        return values
 
 
 class Scoring(Settings):

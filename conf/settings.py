@@ -10,7 +10,7 @@ from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.dpmm import Dpmm
 from citytide.conf.embedding import Embedding, Nodes
 from citytide.conf.inputs import Input, Inputs
-from citytide.conf.methods import Scoring, Ufai
+from citytide.conf.methods import Models, Scoring, Ufai
 from citytide.conf.tp2e import Tp2e
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
@@ -96,6 +96,8 @@ class Privacy(Settings):
 class Tracking(Settings):
     uri: str | None = None
     experiment: str | None = None
+    model_prefix: Annotated[str, Field(pattern=r"^[^/:@%]+$")] = "citytide"  # a training registers PREFIX-METHOD
+    registry_uri: Location | None = None  # where `models` are looked up: a URI, or another city's output
 
 
 class Spark(Settings):
@@ -130,6 +132,7 @@ class Config(Settings):
     embedding: Embedding = Embedding()
     transfers: Transfers = Transfers()
     attstfn: Attstfn = Attstfn()
+    models: Models = Models()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
 

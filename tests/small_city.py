@@ -22,12 +22,14 @@ def squares(count):
     return geopandas.GeoDataFrame({"region": [f"r{i:04}" for i in range(count)]}, geometry=boxes, crs=4326)
 
 
-def write_city(folder, count=64, weeks=2, crowds=False, covered=None, relabel=lambda labels: labels, reverse=False):
+def write_city(
+    folder, count=64, weeks=2, crowds=False, covered=None, relabel=lambda labels: labels, reverse=False, seed=0
+):
     """Uses are scattered at random. The first region is empty, the second nearly so, and the last eight unlabelled.
 
     Returns the configuration and each region's true use.
     """
-    random, store, regions = np.random.default_rng(0), Store(folder), squares(count)
+    random, store, regions = np.random.default_rng(seed), Store(folder), squares(count)
     channels, slots = (CROWD_CHANNELS, 48) if crowds else (FLOW_CHANNELS, 24)
     truth = regions[["region"]].assign(label=random.choice(list(PEAK_HOURS), count))
     peak = truth["label"].map(PEAK_HOURS).to_numpy()[:, None]

@@ -10,13 +10,14 @@ import torch
 from small_city import PEAK_HOURS, write_city
 
 from citytide.conf.attstfn import Attstfn
+from citytide.conf.errors import CitytideError
 from citytide.storage.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
 from citytide.training.attstfn import dataset, layers
-from citytide.training.attstfn.areas import areas, diagonal_areas
+from citytide.training.attstfn.areas import areas, diagonal_areas, spread_of
 from citytide.training.attstfn.network import DESIGNS, Network
 from citytide.training.attstfn.splits import row_scores, row_split
-from citytide.training.attstfn.train import train
+from citytide.training.attstfn.train import label, train
 
 
 def close(a, b):
@@ -113,10 +114,10 @@ def test_the_row_split_is_six_to_one_in_each_class_and_scores_count_rows():
     assert scores == pytest.approx({"accuracy": 0.75, "macro_f1": (2 / 3 + 4 / 5) / 2, "auc": 0.75})
 
 
-def city(folder, relabel=lambda labels: labels, reverse=False, **settings):
+def written(folder, relabel=lambda labels: labels, reverse=False, times=1, **layout):
     """Empty taxis leave a region round its use's peak hour. The first region has none, and the second one."""
     config, truth = write_city(
-        folder, relabel=lambda labels: relabel(labels.assign(fold=(labels.index % 2).astype(str)))
+        folder, relabel=lambda labels: relabel(labels.assign(fold=(labels.index % 2).astype(str))), **layout
     )
     random, store = np.random.default_rng(0), Store(folder)
     origin = truth[2:].repeat(40)
@@ -125,10 +126,16 @@ def city(folder, relabel=lambda labels: labels, reverse=False, **settings):
     rows.loc[0, "origin"] = "r0001"
     rows = rows.value_counts().sort_index().reset_index()
     rows["rate"] = rows["count"] / rows.groupby(["hour", "origin"])["count"].transform("sum")
+    rows["count"] *= times
     with store.drafting("transfers") as draft:
         files = draft.write(pa.Table.from_pandas(rows[::-1] if reverse else rows), "part-0", 500)
         add_metadata(draft, files, {})
         store.commit(draft, Manifest("transfers-1", {}, files))
+    return config, store, truth, rows
+
+
+def city(folder, *arguments, **settings):
+    config, store, truth, rows = written(folder, *arguments)
     return train(config.model_copy(update={"attstfn": Attstfn(**{"baselines": []} | settings)}), store), truth, rows
 
 
@@ -150,13 +157,13 @@ def test_planted_uses_are_found_and_thin_regions_are_unknown(default):
 
 def test_the_logged_model_repeats_the_map_from_raw_rows(default):
     outcome, _, rows = default
-    rows = pd.concat([rows, rows[:1].assign(destination="elsewhere")], ignore_index=True)
-    judged = pickle.loads(pickle.dumps(outcome.runs[0].model))(rows)
+    pickled = pickle.dumps(outcome.runs[0].model)
+    judged = pickle.loads(pickled)(rows)
     unlabelled = outcome.zones[-8:].set_index("region")
     own = judged.groupby(rows["origin"]).first().loc[unlabelled.index]
     assert own["origin_label"].tolist() == unlabelled["label"].tolist()
     assert own["origin_confidence"].to_numpy() == pytest.approx(unlabelled["confidence"].to_numpy(), abs=1e-5)
-    assert judged["destination_label"].iloc[-1] == "unknown"
+    assert b"r0005" not in pickled
 
 
 def test_a_folds_predictions_depend_neither_on_its_labels_nor_on_the_order_of_rows(default, tmp_path):
@@ -176,3 +183,26 @@ def test_the_row_form_has_a_model_for_each_end_and_reports_both_splits(tmp_path)
         assert metrics[f"destination_{split}_split_accuracy"] == splits["destination", split] < 0.55
     assert f"{splits['origin', 'row']:.2f} at origins" in outcome.notes[-1]
     assert [(run.name, run.role) for run in outcome.runs[:2]] == [("attstfn", "method"), ("attstfn_series", "baseline")]
+
+
+def test_the_model_labels_another_city_whatever_the_size_of_its_fleet(default, tmp_path):
+    model, maps = default[0].runs[0].model, []
+    for times in (1, 10):
+        config, store, truth, rows = written(tmp_path / str(times), times=times, count=100, seed=1)
+        maps.append(label(config, store, model).zones)
+    assert maps[0]["label"][:2].tolist() == ["unknown"] * 2
+    assert (maps[0]["label"] == truth.to_numpy())[2:].mean() > 0.9
+    assert maps[1]["confidence"][2:].to_numpy() == pytest.approx(maps[0]["confidence"][2:].to_numpy(), abs=1e-4)
+    with pytest.raises(CitytideError, match="trained on counts of taxis, and these transfers have rates alone"):
+        model(rows.drop(columns="count"))
+
+
+def test_a_region_of_one_size_has_one_area_in_cities_of_any_extent_and_latitude():
+    def city_of(count, lat):
+        west, width = np.arange(count) / 10, 0.01 / np.cos(np.radians(lat))
+        south = lat + west - west.mean()
+        return geopandas.GeoSeries(shapely.box(west, south - 0.005, west + width, south + 0.005), crs=4326)
+
+    first, second = city_of(3, 0), city_of(9, 60)
+    expected = areas(first, "diagonals", np.ones(3, bool))[0]
+    assert areas(second, "diagonals", np.ones(9, bool), spread_of(first, np.ones(3, bool))) == pytest.approx(expected)

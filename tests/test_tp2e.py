@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,12 +10,13 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.metrics import adjusted_rand_score
 from small_city import squares
 
+from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
 from citytide.training.tp2e import baselines, dataset, extraction, growth, network, themes
 from citytide.training.tp2e.dataset import shares
-from citytide.training.tp2e.train import train
+from citytide.training.tp2e.train import label, train
 
 NAMES = ["office", "bar", "$\\home <b>", "学校"]
 
@@ -118,9 +121,9 @@ def test_the_ratio_index_names_spans_and_small_ones_are_withheld():
     assert themes.describe(Config(timezone="UTC"), visits, zoning, np.array([False, True]))[1].empty
 
 
-def trained(folder, regions, x, **settings):
+def written(folder, regions, x, names=NAMES, **settings):
     """`x` is region × weekday × hour × category."""
-    store, ids, names = Store(folder), regions["region"].tolist(), NAMES[: x.shape[3]]
+    store, ids, names = Store(folder), regions["region"].tolist(), names[: x.shape[3]]
     tables = {
         "support": pa.table({"region": ids, "people": pa.nulls(len(ids)), "events": x.sum(axis=(1, 2, 3))}),
         "pois": pa.table({"region": ids, "category": np.resize(names, len(ids)), "count": np.ones(len(ids))}),
@@ -134,7 +137,11 @@ def trained(folder, regions, x, **settings):
             if name == "visits":
                 add_metadata(draft, files, {"x": x[0].size})
             store.commit(draft, Manifest(name, {}, files, {"categories": names}))
-    return train(Config(timezone="UTC", output=str(folder), tp2e=settings), store)
+    return Config(timezone="UTC", output=str(folder), tp2e=settings), store
+
+
+def trained(folder, regions, x, **settings):
+    return train(*written(folder, regions, x, **settings))
 
 
 @pytest.mark.parametrize("rings", [0, 1, 2])
@@ -161,5 +168,24 @@ def test_tiny_cities_get_a_map(tmp_path, rows, categories, visits):
     x = np.zeros((len(rows), 7, 24, categories))
     x[:, 2, 9, 0] = visits
     zones = trained(tmp_path, squares(9).iloc[rows], x, max_epochs=2).zones
-    label = "office" if visits >= 20 else "unknown"
-    assert zones[["label", "from_hour", "to_hour"]].to_numpy().tolist() == [[label, 0, 24]] * len(rows)
+    name = "office" if visits >= 20 else "unknown"
+    assert zones[["label", "from_hour", "to_hour"]].to_numpy().tolist() == [[name, 0, 24]] * len(rows)
+
+
+def test_the_model_finds_its_types_in_a_city_that_orders_the_categories_otherwise(tmp_path, monkeypatch):
+    days = np.stack([day((0, 2), (8, 0), (19, 1)), day((0, 3)), day((0, 0), (14, 2))])
+    first, second, random = np.arange(81) // 27, 2 - np.arange(36) % 6 // 2, np.random.default_rng(0)
+    outcome = trained(tmp_path / "a", squares(81), random.poisson(4 * days[first, None] + 0.3, (81, 7, 24, 4)))
+    types = outcome.zones.drop_duplicates("region")["type"].to_numpy()[[13, 40, 67]]
+    assert len(set(types)) == 3
+    model = pickle.loads(pickle.dumps(outcome.runs[0].model))
+
+    monkeypatch.delattr(network, "fit")
+    x, regions = random.poisson(4 * days[second, None] + 0.3, (36, 7, 24, 4)), squares(36)
+    zones = label(*written(tmp_path / "b", regions, x[..., ::-1], NAMES[::-1]), model).zones
+    assert zones.drop_duplicates("region")["type"].tolist() == types[second].tolist()
+    spans = zones[zones["region"] == "r0005"][["from_hour", "label"]].to_numpy().tolist()
+    assert spans == [[0, NAMES[2]], [8, "office"], [19, "bar"]]
+    assert model(regions.assign(x=list(x.reshape(36, -1))))["type"].tolist() == types[second].tolist()
+    with pytest.raises(CitytideError, match=r"Only in the model: 学校\. Only in this city: park\."):
+        label(*written(tmp_path / "c", regions, x, [*NAMES[:3], "park"]), model)

@@ -1,6 +1,7 @@
-"""The methods. Each is a folder whose `train` module has `train(config, store) -> Outcome`.
+"""The methods. Each is a folder whose `train` module has `train(config, store) -> Outcome` and, if its first run
+carries a model, `label(config, store, model) -> Outcome`.
 
-The front door imports this registry, so it loads no heavy library.
+The front door imports this list, so it loads no heavy library.
 """
 
 from collections.abc import Callable
@@ -11,49 +12,86 @@ from citytide.conf.settings import Config
 
 @dataclass(frozen=True)
 class Method:
+    name: str
     tables: Callable[[Config], tuple[str, ...]]  # the tables that it reads
     missing: Callable[[Config], str | None]  # why the inputs don't allow it
     settings: tuple[str, ...]  # the fields of Config that affect its result
 
+    def trains(self, config: Config) -> bool:
+        return _trains(config, self.name)
 
-def _activity_and_labels(config: Config) -> str | None:
-    if not (config.trip_sources or config.inputs.flows):
-        return "it needs signalling, taxis, trips or flows"
-    return None if config.inputs.labels else "it needs labels"
+    def model_used(self, config: Config) -> dict[str, str]:
+        """For the fingerprint: which model `models` means now. Without one, nothing is imported or asked."""
+        if self.trains(config):
+            return {}
+        from citytide.training.registry import resolve
+
+        version = resolve(config, self.name)
+        return {"model": f"{version.uri} ({version.source})"}
 
 
-def _labels_to_score_against(config: Config) -> list[str]:
-    return ["labels"] if config.inputs.labels else []
+def pinned(config: Config) -> Config:
+    """With each alias and `latest` turned into a number, so that one that moves during a run changes nothing."""
+    if not (named := [name for name, uri in config.models if uri]):
+        return config
+    from citytide.training.registry import resolve
+
+    models = config.models.model_copy(update={name: resolve(config, name).uri for name in named})
+    return config.model_copy(update={"models": models})
 
 
-METHODS: dict[str, Method] = {
-    "ufai": Method(
-        tables=lambda config: ("regions", "labels", "region_weeks"),
-        missing=_activity_and_labels,
+def _trains(config: Config, method: str) -> bool:
+    return not getattr(config.models, method, None)
+
+
+def _labels(config: Config, learner: str | None = None) -> list[str]:
+    """The table, if there is one to score against or the `learner` needs it."""
+    return ["labels"] if config.inputs.labels or (learner and _trains(config, learner)) else []
+
+
+def _no_labels(config: Config, learner: str) -> str | None:
+    return "it needs labels" if _trains(config, learner) and not config.inputs.labels else None
+
+
+def _no_activity(config: Config) -> str | None:
+    return None if config.trip_sources or config.inputs.flows else "it needs signalling, taxis, trips or flows"
+
+
+_ALL = [
+    Method(
+        "ufai",
+        tables=lambda config: ("regions", *_labels(config, "ufai"), "region_weeks"),
+        missing=lambda config: _no_activity(config) or _no_labels(config, "ufai"),
         settings=("seed", "scoring", "ufai", "mlflow"),
     ),
-    "dpmm": Method(
-        tables=lambda config: ("regions", "flows", "support", *_labels_to_score_against(config)),
+    Method(
+        "dpmm",
+        tables=lambda config: ("regions", "flows", "support", *_labels(config)),
         missing=lambda config: None,
         settings=("seed", "scoring", "dpmm", "privacy", "mlflow"),
     ),
-    "tp2e": Method(
-        tables=lambda config: ("visits", "pois", "regions", "support", *_labels_to_score_against(config)),
+    Method(
+        "tp2e",
+        tables=lambda config: ("visits", "pois", "regions", "support", *_labels(config)),
         missing=lambda config: None,
         settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),
-    "embedding": Method(
+    Method(
+        "embedding",
         tables=lambda config: (
             *("od", "nodes", "node_pois", "regions"),
             *(["attributes"] if config.inputs.attributes else []),
-            *_labels_to_score_against(config),
+            *_labels(config),
         ),
         missing=lambda config: None,
         settings=("seed", "scoring", "embedding", "privacy", "mlflow"),
     ),
-    "attstfn": Method(
-        tables=lambda config: ("regions", "labels", "transfers"),
-        missing=lambda config: None if config.inputs.labels else "it needs labels",
+    Method(
+        "attstfn",
+        tables=lambda config: ("regions", *_labels(config, "attstfn"), "transfers"),
+        missing=lambda config: _no_labels(config, "attstfn"),
         settings=("seed", "scoring", "attstfn", "mlflow"),
     ),
-}
+]
+
+METHODS: dict[str, Method] = {method.name: method for method in _ALL}

@@ -9,7 +9,8 @@ import pandas as pd
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.report.scores import ranked, score_cells, verdict
-from citytide.training.tracking import connect, experiment_name, local_store
+from citytide.training.stores import local_store
+from citytide.training.tracking import connect, experiment_name
 
 _EARLIER = 5
 
@@ -52,7 +53,7 @@ def _section(method: str, trainings: list[list[Any]], config: Config) -> str:
         ]
     )
     rows = [{"model": run["name"], "role": run["role"], **score_cells(run["metrics"])} for run in latest]
-    lines = [f"{method}, trained {when(trainings[0][-1])}", _table(rows), verdict(latest)]
+    lines = [f"{method}, {_origin(trainings[0][-1])} {when(trainings[0][-1])}", _table(rows), verdict(latest)]
     own = [run for runs in trainings for run in runs if run.data.tags["citytide.role"] == "method"]
     if earlier := own[1 : 1 + _EARLIER]:
         rows = [
@@ -62,8 +63,14 @@ def _section(method: str, trainings: list[list[Any]], config: Config) -> str:
     return "\n".join(lines).rstrip()
 
 
+def _origin(run: Any) -> str:
+    return f"labelled by {model}" if (model := run.data.tags.get("citytide.model")) else "trained"
+
+
 def _changes(run: Any, latest: Any) -> str:
     changes = [f"{name}={value}" for name, value in run.data.params.items() if latest.data.params.get(name) != value]
+    if _origin(run) != _origin(latest):
+        changes = [_origin(run)]
     then, now = ({used.dataset.digest for used in each.inputs.dataset_inputs} for each in (run, latest))
     return ", ".join(sorted(changes) + (["other data"] if then != now else [])) or "the same"
 

@@ -41,6 +41,8 @@ class Training:
     fingerprint: str
     params: dict[str, Any]
     tables: dict[str, str]  # the fingerprint of each table read
+    register_as: str | None = None  # the name of the method's model in the registry
+    model: str | None = None  # the registered version that was used in place of training
 
 
 def progress(message: str) -> None:

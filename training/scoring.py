@@ -25,13 +25,13 @@ def score(
     draws = np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
     low, high = np.nanquantile(macro_f1(np.tensordot(draws, by_block, 1)), [0.025, 0.975])
 
-    per_class = []
-    for index, name in enumerate(labelled.classes):
+    per_class, present = [], np.unique(labelled.y)  # a registered model may know classes that this city lacks
+    for index in present:
         false_rate, true_rate, _ = roc_curve(labelled.y == index, probabilities[:, index])
         hits, given, called = confusion[index, index], confusion[index].sum(), confusion[:, index].sum()
         per_class.append(
             {
-                "label": name,
+                "label": labelled.classes[index],
                 "regions": int(given),
                 "precision": float(hits / max(called, 1)),
                 "recall": float(hits / given),
@@ -49,7 +49,7 @@ def score(
         "coverage": labelled.coverage,
         "regions": len(labelled.y),
     }
-    details = {"classes": per_class, "confusion": confusion.astype(int).tolist()}
+    details = {"classes": per_class, "confusion": confusion[np.ix_(present, present)].astype(int).tolist()}
     return {name: float(value) for name, value in metrics.items()}, details
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -23,26 +22,27 @@ from sqlalchemy import URL
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.training.outcome import Run, Training
+from citytide.training.outcome import Run, Training, progress
+from citytide.training.stores import artifact_location, local_store, named_uri
 
+MODEL_FORMAT = 1  # rises when a logged class changes its fields
 _MODEL_LIBRARIES = ("numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
-def local_store(config: Config) -> Path | None:
-    """The SQLite file under `output`, unless another store is named."""
-    path, named = Path(config.output) / "mlflow.db", _named_uri(config)
-    return path if not named or Path(unquote(named.removeprefix("sqlite:///"))).resolve() == path.resolve() else None
+def sqlite_uri(path: Path | None) -> str:
+    return URL.create("sqlite", database=str(path)).render_as_string()
 
 
-def _named_uri(config: Config) -> str | None:
-    return config.mlflow.uri or os.environ.get("MLFLOW_TRACKING_URI")
+def client_of(uri: str) -> mlflow.MlflowClient:
+    """Of a store's runs and its own registry."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    return mlflow.MlflowClient(uri, uri)
 
 
 def connect(config: Config) -> mlflow.MlflowClient:
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    path, named = local_store(config), _named_uri(config)
+    path = local_store(config)
     try:
-        client = mlflow.MlflowClient(named or URL.create("sqlite", database=str(path)).render_as_string())
+        client = client_of(named_uri(config) or sqlite_uri(path))
         client.search_experiments(max_results=1)
     except Exception as error:  # each kind of store fails in its own way
         where = path or "named by `mlflow.uri` or MLFLOW_TRACKING_URI"  # a URI may hold a password
@@ -60,7 +60,7 @@ def experiment_name(config: Config) -> str:
 def open_experiment(config: Config) -> None:
     """Make the city's experiment the one that this process logs to."""
     client, name = connect(config), experiment_name(config)
-    artifacts = (Path(config.output) / "mlartifacts").as_uri()
+    artifacts = artifact_location(config)
     experiment = client.get_experiment_by_name(name)
     if experiment and experiment.lifecycle_stage == "deleted":
         raise CitytideError(f"The MLflow experiment '{name}' was deleted. Restore it, or set `mlflow.experiment`.")
@@ -68,8 +68,7 @@ def open_experiment(config: Config) -> None:
         # The output was moved or copied, and the experiment would go on writing to the old place.
         client.rename_experiment(experiment.experiment_id, f"{name} (before move {experiment.experiment_id})")
         experiment = None
-    served = client.tracking_uri.startswith(("http", "databricks"))  # a server keeps artifacts itself
-    number = experiment.experiment_id if experiment else client.create_experiment(name, None if served else artifacts)
+    number = experiment.experiment_id if experiment else client.create_experiment(name, artifacts)
     with warnings.catch_warnings(action="ignore"):
         mlflow.set_tracking_uri(client.tracking_uri)
         mlflow.set_experiment(experiment_id=number)
@@ -80,19 +79,20 @@ def log_run(
 ) -> dict[str, str | None]:
     """Log a run with its pickled model and its text files, and say where they went."""
     tags = {"method": training.method, "role": run.role, "training": training.id, "fingerprint": training.fingerprint}
-    tags = {f"citytide.{name}": value for name, value in tags.items()}
+    tags = {f"citytide.{name}": value for name, value in (tags | {"model": training.model}).items() if value}
     with (
         mlflow.start_run(run_name=run.name, tags=tags, parent_run_id=parent) as active,
         warnings.catch_warnings(action="ignore"),
     ):
-        client, run_id, model_uri = mlflow.MlflowClient(), active.info.run_id, None
+        client, run_id, logged = client_of(mlflow.get_tracking_uri()), active.info.run_id, None
         if model:  # before the metrics, each of which log_model would look up and copy
-            model_uri = mlflow.pyfunc.log_model(
+            logged = mlflow.pyfunc.log_model(
                 name=run.name,
                 python_model=LoggedModel(model),
                 signature=False,
+                metadata=tags | {"citytide.format": MODEL_FORMAT},
                 pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _MODEL_LIBRARIES],
-            ).model_uri
+            )
         mlflow.log_params(training.params | run.params)
         series = {name: [value] for name, value in run.metrics.items()} | run.curves
         now = active.info.start_time
@@ -105,7 +105,27 @@ def log_run(
         )
         for name, text in files.items():
             mlflow.log_text(text, name)
-    return {"run_id": run_id, "model_uri": model_uri}
+    name = training.register_as if run.role == "method" else None
+    registered = _register(client, name, logged, training.method) if logged and name else None
+    return {"run_id": run_id, "model_uri": logged and logged.model_uri, "registered": registered}
+
+
+def _register(client: mlflow.MlflowClient, name: str, logged: Any, method: str) -> str | None:
+    """The new version's URI. A registry that refuses it must not cost the training its map."""
+    experiment = client.get_experiment(client.get_run(logged.run_id).info.experiment_id).name
+    try:
+        try:
+            client.create_registered_model(name)
+        except mlflow.MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        tags = {"citytide.experiment": experiment}  # tells cities apart, where several share a registry
+        number = client.create_model_version(name, logged.model_uri, logged.run_id, tags, model_id=logged.model_id)
+    except mlflow.MlflowException as error:
+        progress(f"{method}: the model is logged, but the registry refused {name} ({error.error_code})")
+        return None
+    progress(f"{method}: registered as models:/{name}/{number.version}")
+    return f"models:/{name}/{number.version}"
 
 
 class LoggedModel(PythonModel):

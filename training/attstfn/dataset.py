@@ -40,6 +40,16 @@ class Transfers:
         weight = np.nan_to_num(self.count, nan=1)
         return np.bincount(self.origin, weight, self.regions) + np.bincount(self.destination, weight, self.regions)
 
+    @property
+    def counted(self) -> bool:
+        return not np.isnan(self.count).all()
+
+    @property
+    def level(self) -> float:
+        """The logarithm of a typical region's events. Weighted by them, so that thin regions barely move it."""
+        events = self.events[self.events > 0]
+        return float(np.average(np.log(events), weights=events))
+
 
 @dataclass(frozen=True)
 class Samples:

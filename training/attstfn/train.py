@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from geopandas import GeoDataFrame
 from torch import nn
 
 from citytide.conf.errors import CitytideError
@@ -15,17 +16,15 @@ from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import read_batches
 from citytide.storage.store import Store
 from citytide.training import loop
-from citytide.training.attstfn.areas import areas
 from citytide.training.attstfn.dataset import Samples, Transfers
-from citytide.training.attstfn.model import Encoding, TransferModel
+from citytide.training.attstfn.model import Encoding, Scales, TransferModel, log_areas
 from citytide.training.attstfn.network import fit_network
 from citytide.training.attstfn.splits import row_scores, row_split
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.outcome import Outcome, Run, progress
+from citytide.training.reuse import classified
 from citytide.training.scoring import score
-
-_TINY_AREA = 1e-12
 
 
 @dataclass(frozen=True)
@@ -36,39 +35,51 @@ class _Trained:
 
 
 def train(config: Config, store: Store) -> Outcome:
-    settings, least = config.attstfn, config.scoring.min_events
-    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
-    ids, labels = pd.Index(regions["region"]), store.read("labels").to_pandas()
-    transfers = Transfers.of(read_batches(store, "transfers"), ids)
-    events = transfers.events
-    enough = (events >= least) & (events > 0)
+    settings, labels = config.attstfn, store.read("labels").to_pandas()
+    regions, transfers, enough, rule = _read(config, store)
     labelled = labelled_regions(regions, labels, enough, config.scoring.folds, config.seed)
-    log_area = np.log(np.maximum(areas(regions.geometry, settings.area, events > 0), _TINY_AREA))
+    log_area = log_areas(regions.geometry, settings.area, transfers.events > 0)
+    scales = Scales.of(transfers, regions.geometry, log_area, settings.area)
 
     trained: list[_Trained] = []
     for form in dict.fromkeys(settings.forms):
-        encoding = Encoding(form, ids, log_area, settings.rows_per_region)
-        samples = encoding.samples(transfers)
+        encoding = Encoding(form, settings.rows_per_region, scales)
+        samples = encoding.samples(transfers, log_area)
         progress(
             f"attstfn: {len(transfers.rate):,} transfer rows as {form}, {len(labelled.y):,} labelled regions, "
             f"{len(labelled.folds)} folds, on {loop.device()}"
         )
         with _threads(1 if form == "series" else torch.get_num_threads()):
             for design in dict.fromkeys(["attstfn", *settings.baselines]):
-                trained.append(_train_one(design, encoding, samples, labelled, None if trained else enough, config))
+                trained.append(_train_one(design, encoding, samples, labelled, enough, not trained, config))
 
     zones = regions.join(trained[0].labels).assign(
         given_label=regions["region"].map(labels.set_index("region")["label"]),
         held_out=regions.index.isin(labelled.rows),
     )
-    unit = "rows of transfers" if np.isnan(transfers.count).all() else "empty arrivals and departures"
     splits = pd.DataFrame([row for one in trained for row in one.splits])
     return Outcome(
         zones[["region", "label", "confidence", "given_label", "held_out", "geometry"]],
         [one.run for one in trained] + control_runs(labelled, config.seed),
-        [f"A region is unknown if it has fewer than {least:g} {unit}.", *labelled.notes, *_split_notes(splits)],
+        [rule, *labelled.notes, *_split_notes(splits)],
         {"splits": splits} if len(splits) else {},
     )
+
+
+def label(config: Config, store: Store, model: TransferModel) -> Outcome:
+    regions, transfers, enough, rule = _read(config, store)
+    probabilities = model.probabilities(transfers, regions.geometry) * enough[:, None]
+    zones = regions.join(model.labels(probabilities))
+    return classified(config, store, "attstfn", zones, pd.DataFrame(probabilities, columns=model.classes), [rule])
+
+
+def _read(config: Config, store: Store) -> tuple[GeoDataFrame, Transfers, np.ndarray, str]:
+    """The regions, their transfers, which have enough, and that rule in words."""
+    regions, least = store.read_geo("regions").sort_values("region", ignore_index=True), config.scoring.min_events
+    transfers = Transfers.of(read_batches(store, "transfers"), pd.Index(regions["region"]))
+    events, unit = transfers.events, "empty arrivals and departures" if transfers.counted else "rows of transfers"
+    rule = f"A region is unknown if it has fewer than {least:g} {unit}."
+    return regions, transfers, (events >= least) & (events > 0), rule
 
 
 def _train_one(
@@ -76,15 +87,16 @@ def _train_one(
     encoding: Encoding,
     samples: dict[str, Samples],
     labelled: Labelled,
-    mapped: np.ndarray | None,
+    enough: np.ndarray,
+    mapped: bool,
     config: Config,
 ) -> _Trained:
-    """One design in one form. Only the method has regions to be `mapped`: the others are scored alone."""
+    """One design in one form. Only the method is `mapped`: the others are scored alone."""
     settings, form, classes = config.attstfn, encoding.form, len(labelled.classes)
     name = design if form == settings.forms[0] else f"{design}_{form}"
-    position = np.full(len(encoding.regions), -1)
+    position = np.full(len(enough), -1)
     position[labelled.rows] = np.arange(len(labelled.rows))
-    wanted = position >= 0 if mapped is None else mapped
+    wanted = enough if mapped else position >= 0
     samples = {end: Samples(own.owner[wanted[own.owner]], own.x[wanted[own.owner]]) for end, own in samples.items()}
     model, fold_splits = TransferModel(encoding, labelled.classes, {}), [labelled.split(i) for i in labelled.folds]
     judged: dict[str, np.ndarray] = {}
@@ -114,13 +126,13 @@ def _train_one(
             splits.append({"model": name, "end": end, "split": "row"} | row_scores(y[scored], by_row))
             splits.append({"model": name, "end": end, "split": "spatial"} | row_scores(y, judged[end][has_label]))
 
-    probabilities = model.pool(samples, judged)
+    probabilities = model.pool(samples, judged, len(enough))
     held_out = probabilities[labelled.rows]
     metrics, details = score(labelled, held_out.argmax(axis=1), held_out, config.seed)
     for row in splits:
         metrics |= {f"{row['end']}_{row['split']}_split_{key}": row[key] for key in ("accuracy", "auc") if key in row}
     params = settings.model_dump() | {"form": form, "device": loop.device().type}
-    run = Run(name, "baseline" if mapped is None else "method", params, metrics, details, curves, model)
+    run = Run(name, "method" if mapped else "baseline", params, metrics, details, curves, model)
     return _Trained(run, model.labels(probabilities), splits)
 
 

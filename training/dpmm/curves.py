@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from citytide.storage.store import Store
+from citytide.storage.store import Store, read_parts
 from citytide.training.dpmm.naming import can_name
 from citytide.udfs.columns import filled, positions_in
 
@@ -25,9 +24,10 @@ class Curves:
     departures: np.ndarray
     hours: np.ndarray
     days: np.ndarray
+    given_unit: np.ndarray | None = None  # a registered model's, in place of these sites' own
 
     def of(self, sites: np.ndarray) -> "Curves":
-        return Curves(self.arrivals[sites], self.departures[sites], self.hours, self.days)
+        return Curves(self.arrivals[sites], self.departures[sites], self.hours, self.days, self.given_unit)
 
     @cached_property
     def _per_event(self) -> np.ndarray:
@@ -51,8 +51,10 @@ class Curves:
         return np.sqrt((rhythm + rhythm.mean()) / 2)
 
     @cached_property
-    def _unit(self) -> np.ndarray:
+    def unit(self) -> np.ndarray:
         """By hour, the net share that scales to 0.75."""
+        if self.given_unit is not None:
+            return self.given_unit
         return self._spread * max(np.quantile(np.abs(self.net / self._spread).max(axis=1), 0.95), _LEAST_RANGE)
 
     @cached_property
@@ -62,17 +64,17 @@ class Curves:
         Ours: all sites share one scale. Scaling each by its own least and greatest value would stretch a balanced
         site's noise over the whole range.
         """
-        return 0.5 + np.arctan(self.net / self._unit) / np.pi
+        return 0.5 + np.arctan(self.net / self.unit) / np.pi
 
     @cached_property
     def noise(self) -> np.ndarray:
         """Per site, the variance that Poisson counts would give its scaled curve, in its busier hours."""
-        variance = (self.arrivals + self.departures) * (self._per_event / self._unit / np.pi) ** 2
+        variance = (self.arrivals + self.departures) * (self._per_event / self.unit / np.pi) ** 2
         return (variance**2).sum(axis=1) / variance.sum(axis=1)
 
 
 def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None) -> Curves:
-    """One pass over `flows`, a batch at a time. Hours that the data doesn't cover are neither summed nor counted."""
+    """One pass over `flows`, a file at a time. Hours that the data doesn't cover are neither summed nor counted."""
     facts = store.committed("flows").facts
     key = "date" if "covered" in facts else "weekday"
     days, covered = _covered(facts, weekdays or range(5))
@@ -80,7 +82,7 @@ def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None
         days, covered = _covered(facts, range(7))
     names, sums = pa.array(regions, pa.string()), np.zeros((2, len(regions) * 24))
     for path in store.paths("flows"):
-        for rows in pq.ParquetFile(path, read_dictionary=["region"]).iter_batches():
+        for rows in read_parts("flows", [path]).to_batches():
             day, region = positions_in(rows[key].cast(pa.int32()), days), positions_in(rows["region"], names)
             hour = filled(rows["hour"], 0)
             kept = (region >= 0) & covered[day, hour]

@@ -95,10 +95,15 @@ def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np
 
 
 def _describe(curves: Curves, totals: np.ndarray, cluster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The curve and name of each cluster that has members. Noisy sites count for less, as they do in the mixture."""
-    groups = pd.DataFrame(curves.net * (totals / np.bincount(cluster, totals)[cluster])[:, None]).groupby(cluster)
-    net = groups.sum().to_numpy()
-    return net, name_clusters(net, curves.hours, groups.size().to_numpy())
+    """The curve and name of each cluster that has members."""
+    net = weighted_means(curves.net, totals, cluster)
+    return net, name_clusters(net, curves.hours, np.unique(cluster, return_counts=True)[1])
+
+
+def weighted_means(values: np.ndarray, totals: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """Of each cluster that has members. Noisy sites count for less, as they do in the mixture."""
+    weights = totals / np.bincount(cluster, totals)[cluster]
+    return pd.DataFrame(values * weights[:, None]).groupby(cluster).sum().to_numpy()
 
 
 def _chance_of(label: np.ndarray, curves: Curves, totals: np.ndarray, chain: Chain) -> np.ndarray:

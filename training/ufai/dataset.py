@@ -38,11 +38,12 @@ class Dataset:
         region, coverage = map(np.concatenate, zip(*seen, strict=True))
         self._usable_weeks = np.bincount(region[self._weeks.usable(coverage)], minlength=len(ids))
         self.enough = (support >= (scoring.min_people if people else scoring.min_events)) & (self._usable_weeks > 0)
-        self.rule = (
+        too_few = (
             f"fewer than {scoring.min_people:g} people in its busiest week"
             if people
             else f"fewer than {scoring.min_events:g} arrivals and departures in all"
         )
+        self.rule = f"A region is unknown if it has {too_few}, or no usable week."
 
     def inputs(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The region, week and model input of each usable week of the `wanted` regions, in batches."""

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.store import Store
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.loop import device
 from citytide.training.outcome import Outcome, Run, progress
+from citytide.training.reuse import classified
 from citytide.training.scoring import score
 from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
@@ -46,8 +49,23 @@ def train(config: Config, store: Store) -> Outcome:
     return Outcome(
         zones[["region", "label", "confidence", "given_label", "held_out", "geometry"]],
         runs + control_runs(labelled, config.seed),
-        [f"A region is unknown if it has {dataset.rule}, or no usable week.", *labelled.notes],
+        [dataset.rule, *labelled.notes],
     )
+
+
+def label(config: Config, store: Store, model: WeekModel) -> Outcome:
+    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
+    dataset = Dataset(store, regions["region"], config.scoring)
+    if dataset.layout != model.layout:
+        raise CitytideError(
+            f"It takes weeks of {model.layout}, and this city's have {dataset.layout}. "
+            "Use a model that was trained on the same kind of input."
+        )
+    votes = Votes(len(regions), len(model.classes))
+    for region, _, inputs in dataset.inputs(dataset.enough):
+        votes.add(region, model.probabilities(inputs, np.full(len(region), -1)))
+    probabilities = pd.DataFrame(votes.probabilities, columns=model.classes)
+    return classified(config, store, "ufai", regions.join(model.labels(votes)), probabilities, [dataset.rule])
 
 
 def _fit_all(dataset: Dataset, labelled: Labelled, config: Config) -> Iterator[tuple[Run, WeekModel]]:

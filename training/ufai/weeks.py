@@ -14,6 +14,9 @@ class Layout:
     channels: tuple[str, ...]
     slots: int
 
+    def __str__(self) -> str:
+        return f"{self.slots} slots a day in {len(self.channels)} channels ({', '.join(self.channels)})"
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.channels), 7, self.slots

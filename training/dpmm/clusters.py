@@ -1,0 +1,82 @@
+"""The model that is logged: the learnt clusters, to which other sites are assigned. All of it is ours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln, softmax
+
+from citytide.conf.dpmm import Dpmm
+from citytide.conf.errors import CitytideError
+from citytide.storage.results import UNKNOWN
+from citytide.training.dpmm.curves import Curves
+from citytide.training.dpmm.model import Fit, sample_of, weighted_means
+from citytide.training.dpmm.multiplier import as_counts, fit_totals
+
+
+@dataclass(frozen=True)
+class Clusters:
+    settings: Dpmm
+    alpha: float
+    beta: float
+    hours: np.ndarray
+    unit: np.ndarray  # by hour: the training city's scale
+    numbers: np.ndarray  # this and the rest by cluster
+    names: np.ndarray
+    sites: np.ndarray
+    scaled: np.ndarray  # clusters × hours
+
+    @classmethod
+    def of(cls, found: Fit, curves: Curves, shown: np.ndarray, settings: Dpmm) -> "Clusters | None":
+        """A model is published, so it keeps only the clusters whose curves may be `shown`, and those rounded."""
+        if not shown.any():
+            return None
+        scaled = weighted_means(curves.scaled, found.multiplier * curves.scaled.sum(axis=1), found.cluster)
+        kept = (np.flatnonzero(shown), found.names[shown], np.bincount(found.cluster)[shown])
+        priors = found.chosen.alpha, found.chosen.beta
+        return cls(settings, *priors, curves.hours, curves.unit.round(4), *kept, scaled[shown].round(2).clip(0.01))
+
+    def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`label` and `confidence` for rows of `flows`. Give it whole days: all of a region's rows are summed."""
+        site, regions = pd.factorize(rows["region"])
+        sums = np.zeros((2, len(regions), 24))
+        for total, column in zip(sums, ("arrivals", "departures"), strict=True):
+            np.add.at(total, (site, rows["hour"].to_numpy()), rows[column].to_numpy())
+        curves = self.on_own_scale(Curves(sums[0], sums[1], np.arange(24), np.ones(24)))
+        active = np.flatnonzero((curves.arrivals + curves.departures).any(axis=1))
+        labels = self.assign(curves.of(active), 0)[["label", "confidence"]].set_index(active)
+        return labels.reindex(site).fillna({"label": UNKNOWN}).set_index(rows.index)
+
+    def on_own_scale(self, curves: Curves) -> Curves:
+        if len(lacking := np.setdiff1d(self.hours, curves.hours)):
+            raise CitytideError(
+                f"Its curves span {len(self.hours)} hours of the day, and these flows never cover the hours "
+                f"{', '.join(map(str, lacking))}. Add days, or train on flows with the same hours."
+            )
+        kept = np.isin(curves.hours, self.hours)
+        own = Curves(curves.arrivals[:, kept], curves.departures[:, kept], self.hours, curves.days[kept])
+        return replace(own, given_unit=self.unit)
+
+    def assign(self, curves: Curves, seed: int) -> pd.DataFrame:
+        """By site: `label`, `cluster`, `confidence`, and the `total` of counts that its curve was worth.
+
+        That total follows the scatter of these sites round the clusters, since other data has other noise.
+        """
+        log_shapes = np.log(self.scaled / self.scaled.sum(axis=1, keepdims=True)).T
+        if self.settings.multiplier:
+            totals = self.settings.multiplier * curves.scaled.sum(axis=1)
+        else:
+            sample = sample_of(len(curves.scaled), seed)
+            nearest = (curves.scaled[sample] @ log_shapes).argmax(axis=1)
+            totals = fit_totals(curves.scaled, curves.noise, sample, nearest) if len(sample) else np.empty(0)
+        counts, prior = as_counts(curves.scaled, totals), self.beta * len(self.hours)
+        learnt = np.log(self.sites) + counts @ log_shapes
+        # As in the sampler, a site unlike every cluster would open a new one, which lowers its confidence.
+        fresh = np.log(self.alpha) + gammaln(prior) - gammaln(prior + counts.sum(axis=1))
+        fresh += (gammaln(counts + self.beta) - gammaln(self.beta)).sum(axis=1)
+        chances = softmax(np.column_stack([learnt, fresh]), axis=1)[:, :-1] if len(counts) else learnt
+        best = learnt.argmax(axis=1)
+        confidence = (chances * (self.names == self.names[best, None])).sum(axis=1).clip(0, 1)
+        return pd.DataFrame(
+            {"label": self.names[best], "cluster": self.numbers[best], "confidence": confidence, "total": totals}
+        )
