@@ -66,6 +66,8 @@ class Draft:
             for name in names:
                 try:
                     (self.folder / name).hardlink_to(version.locate(name))
+                except FileExistsError:  # what was written anew wins
+                    pass
                 except OSError:  # the file system has no hard links; any other fault stops the copy too
                     with replacing(self.folder / name) as copy:
                         shutil.copyfile(version.locate(name), copy)

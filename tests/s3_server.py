@@ -1,6 +1,7 @@
 """A real S3 server for tests: SeaweedFS, on loopback alone and with its telemetry off."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -54,9 +55,10 @@ def s3_server(folder):
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
+    one_volume = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a young server waits 15 s to add a second
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
+        subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log) as server,
         pytest.MonkeyPatch.context() as patch,
     ):
         try:
