@@ -14,7 +14,7 @@ from citytide.plan import fingerprint, is_current, needs, recipe
 from citytide.progress import log, progress
 from citytide.storage.key import KEY_VARIABLE
 from citytide.storage.store import Store
-from citytide.training import METHODS
+from citytide.training import METHODS, pinned
 
 Launch = Callable[[Config, dict[str, str]], str | None]  # trains these methods, by fingerprint; says what went wrong
 
@@ -43,7 +43,7 @@ def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> P
 def _train_and_report(config: Config, store: Store, asked: Sequence[str], launch: Launch | None) -> None:
     from citytide.report import write_report
 
-    methods = _possible(config, store, asked)
+    methods, config = _possible(config, store, asked), pinned(config)
     with progress(), store.locked():
         fault = train_stale(config, store, methods, launch)
         log.info(f"Report: {write_report(config)}")  # also after a fault, for the methods that did train
