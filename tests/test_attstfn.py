@@ -15,6 +15,7 @@ from citytide.storage.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
 from citytide.training.attstfn import dataset, layers
 from citytide.training.attstfn.areas import areas, diagonal_areas, spread_of
+from citytide.training.attstfn.model import Scales, log_areas
 from citytide.training.attstfn.network import DESIGNS, Network
 from citytide.training.attstfn.splits import row_scores, row_split
 from citytide.training.attstfn.train import label, train
@@ -206,3 +207,15 @@ def test_a_region_of_one_size_has_one_area_in_cities_of_any_extent_and_latitude(
     first, second = city_of(3, 0), city_of(9, 60)
     expected = areas(first, "diagonals", np.ones(3, bool))[0]
     assert areas(second, "diagonals", np.ones(9, bool), spread_of(first, np.ones(3, bool))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("widths", "ratio"), [((1, 1.01), 1), ((1, 2), 4)])
+def test_areas_carry_over_unless_the_training_regions_were_of_one_size(widths, ratio):
+    def boxes(widths):
+        west, widths = np.array([0, 0.1]), np.array(widths) / 100
+        return geopandas.GeoSeries(shapely.box(west, west, west + widths, west + widths), crs=4326)
+
+    row = {"hour": [0], "origin": ["a"], "destination": ["b"], "rate": [1]}
+    transfers, shapes = dataset.Transfers.of([row], pd.Index(["a", "b"])), boxes(widths)
+    scales = Scales.of(transfers, shapes, log_areas(shapes, "diagonals", np.ones(2, bool)), "diagonals")
+    assert np.exp(np.diff(scales.log_area(transfers, boxes((1, 2))))) == pytest.approx(ratio)

@@ -46,7 +46,7 @@ def resolve(config: Config, method: str) -> Version:
                 "`mlflow.registry_uri` must be a running server, a database, or another city's `output`."
             ) from None
         raise CitytideError(f"models.{method}: the registry has no {asked}. {_offer(client, name)}") from None
-    return Version(f"models:/{name}/{version.version}", version.source, files, registry)
+    return Version(f"models:/{name}/{version.version}", str(version.source), files, registry)
 
 
 def fetch(config: Config, method: str) -> tuple[str, bytes]:

@@ -105,8 +105,9 @@ def log_run(
         )
         for name, text in files.items():
             mlflow.log_text(text, name)
-    name = training.register_as if run.role == "method" else None
-    registered = _register(client, name, logged, training.method) if logged and name else None
+    registered = None
+    if logged and training.register_as and run.role == "method":
+        registered = _register(client, training.register_as, logged, training.method)
     return {"run_id": run_id, "model_uri": logged and logged.model_uri, "registered": registered}
 
 

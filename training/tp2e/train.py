@@ -52,6 +52,7 @@ def train(config: Config, store: Store) -> Outcome:
     public = pd.DataFrame(patterns).groupby(kind).mean()[publishable(config, store, known, kind)].round(3)
     model = ThemeModel(embed.network, visits.categories, settings.rings, public) if len(public) else None
     outcome = _described(config, store, regions, visits, zoning, kind)
+    curves = {f"{name}/autoencoder": losses for name, losses in curves.items()}
     own = outcome.runs[0]
     own = replace(own, params=dict(settings) | {"types": types} | own.params, curves=curves | own.curves, model=model)
     return replace(outcome, runs=[own, *runs])
@@ -81,7 +82,7 @@ def _described(
         "method",
         {"span_clusters": zoning.clusters, "threshold": round(zoning.threshold, 4)},
         score_clusters(_common_space(visits), kind, given_labels(config, store, known), config.seed) | _sizes(zoning),
-        curves={"span_sse": zoning.sse},
+        curves={"sse/spans": zoning.sse},
         charts={
             "Themes through the day": hours_chart(zones),
             "Clusters of time spans: the elbow": sse_chart(zoning.sse, zoning.clusters),
