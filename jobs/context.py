@@ -14,7 +14,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.key import load_key
 from citytide.storage.reading.listing import S3_VARIABLES
-from citytide.storage.scratch import scratch_folder
+from citytide.storage.scratch import remove_abandoned, scratch_folder
 from citytide.storage.store import Store
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ class Job:
         """A private folder for as long as this table takes, if every task runs on this machine."""
         if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", str(self.context.master)):
             return None
-        spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or self.context.getConf().get("spark.local.dir") or ""
-        return self.cleanup.enter_context(_scratch(spark_folders.split(",")[0] or None))
+        return self.cleanup.enter_context(_scratch(_scratch_parent(self.context)))
 
     @cached_property
     def store(self) -> Store:
@@ -48,6 +47,7 @@ class Job:
         from citytide.jobs.session import has_sedona_jar, spark_context
 
         context = spark_context(self.config.spark, sedona=has_sedona_jar(self.config.spark) or self._joins_shapes())
+        remove_abandoned(_scratch_parent(context))
         if re.search(r'"s3[an]?://', self.config.model_dump_json()):
             _share_s3_settings(context)
         return context
@@ -64,13 +64,18 @@ class Job:
         return spark_session(context=self.context)
 
 
+def _scratch_parent(context: "SparkContext") -> str | None:
+    spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or context.getConf().get("spark.local.dir") or ""
+    return spark_folders.split(",")[0] or None
+
+
 @contextmanager
 def _scratch(parent: str | None) -> Iterator[Path]:
     with scratch_folder(parent) as folder:
         try:
             yield folder
-        except CitytideError as error:
-            if not str(error).startswith(f"[Errno {errno.ENOSPC}]"):  # the output's own faults name their file
+        except Exception as error:
+            if os.strerror(errno.ENOSPC) not in str(error) or "Cannot write " in str(error):  # the latter: the output's
                 raise
             raise CitytideError(
                 f"No space left for scratch files in {folder.parent}. "

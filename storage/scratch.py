@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 _PREFIX = "citytide-"
@@ -14,8 +15,6 @@ _MARK = ".citytide-scratch"  # locked for as long as the folder's owner lives
 @contextmanager
 def scratch_folder(parent: str | None = None) -> Iterator[Path]:
     """A folder that only this user can read, for the length of the block."""
-    for place in {parent or tempfile.gettempdir(), tempfile.gettempdir()}:
-        _remove_abandoned(Path(place))
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
     with (folder / "lock").open("w") as mark:
         fcntl.flock(mark, fcntl.LOCK_EX)
@@ -26,9 +25,11 @@ def scratch_folder(parent: str | None = None) -> Iterator[Path]:
             _remove(folder)
 
 
-def _remove_abandoned(parent: Path) -> None:
-    for pattern in (f"{_PREFIX}*/{_MARK}", f"{_PREFIX}*/{_PREFIX}*/{_MARK}"):  # Spark's own folder may hold a job's
-        for path in list(parent.glob(pattern)):
+def remove_abandoned(parent: str | None = None) -> None:
+    """Those under `parent` and under the system's temporary folder."""
+    patterns = (f"{_PREFIX}*/{_MARK}", f"{_PREFIX}*/{_PREFIX}*/{_MARK}")  # Spark's own folder may hold a job's
+    for place, pattern in product({parent or tempfile.gettempdir(), tempfile.gettempdir()}, patterns):
+        for path in list(Path(place).glob(pattern)):
             with suppress(OSError), path.open("r+") as mark:  # in use, or another user's
                 fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _remove(path.parent)

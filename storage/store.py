@@ -5,7 +5,7 @@ table's plain name is a link, and switches to that folder. Elsewhere it holds a 
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -223,7 +223,7 @@ def _whole(path: Location) -> pa.NativeFile:
     return pa.BufferReader(content)
 
 
-def read_parts(table: str, paths: list[Location]) -> pa.Table:
+def read_parts(table: str, paths: Sequence[Location]) -> pa.Table:
     def read(path: Location) -> pa.Table:  # a remote file in one request, not in one for each column
         return pq.ParquetFile(path if isinstance(path, Path) else _whole(path)).read(use_threads=False)
 

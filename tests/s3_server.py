@@ -1,12 +1,12 @@
 """A real S3 server for tests: SeaweedFS, on loopback alone and with its telemetry off."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 from pyarrow.fs import S3FileSystem
@@ -55,10 +55,9 @@ def s3_server(folder):
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
-    one_volume = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a young server waits 15 s to add a second
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log) as server,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
         pytest.MonkeyPatch.context() as patch,
     ):
         try:
@@ -76,6 +75,8 @@ def s3_server(folder):
             yield client
         finally:
             server.kill()
+            for name, port in ports.items():  # it makes these whatever its options say
+                Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 def _wait_until_writable(client, server, log):
@@ -83,8 +84,9 @@ def _wait_until_writable(client, server, log):
     while True:
         try:
             client.create_dir(BUCKET)
-            with client.open_output_stream(f"{BUCKET}/ready") as file:
-                file.write(b"yes" * 10_000)
+            for name in ("first", "second"):  # after its first write, a young server stalls for 15 s
+                with client.open_output_stream(f"{BUCKET}/{name}") as file:
+                    file.write(b"ready" * 10_000)
             return
         except OSError:
             if server.poll() is not None or time.monotonic() > deadline:

@@ -21,7 +21,7 @@ from citytide.cli import main
 from citytide.conf.errors import CitytideError
 from citytide.storage.locations import files_under
 from citytide.storage.results import stored_fingerprint, write_result
-from citytide.storage.scratch import scratch_folder
+from citytide.storage.scratch import remove_abandoned, scratch_folder
 from citytide.storage.store import Store
 
 # A run that dies at `moment` of `table`. With `twice`, every task that writes fails once after it has written.
@@ -133,9 +133,8 @@ def test_a_killed_driver_loses_and_doubles_nothing(clean, tmp_path, monkeypatch,
     assert tables_of(citytide.run(city, *TARGETS)) == clean
     assert not leftovers(store)
     assert store.paths("stays") == stays or "anchors" not in renewed, "what was committed is not built again"
-    if table != "trips":
-        assert traces
-        assert not list(scratch.rglob(".citytide-scratch"))
+    assert traces or table != "stays"
+    assert not [mark for mark in traces if mark.parent.exists()]
 
 
 def test_a_kill_while_publishing_leaves_a_whole_map_that_is_not_current(tmp_path):
@@ -296,5 +295,6 @@ def test_results_from_before_files_were_stamped_stay_current_and_are_replaced(tm
 def test_scratch_folders_in_use_and_those_of_others_stay(tmp_path):
     (theirs := tmp_path / "citytide-demo").mkdir()
     with scratch_folder(str(tmp_path)) as first, scratch_folder(str(tmp_path)) as second:
+        remove_abandoned(str(tmp_path))
         assert set(tmp_path.iterdir()) == {theirs, first, second}
     assert list(tmp_path.iterdir()) == [theirs]
