@@ -6,9 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pyspark import SparkConf, SparkContext, __version__
@@ -19,6 +18,7 @@ import citytide.conf
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Spark
 from citytide.storage.key import KEY_VARIABLE
+from citytide.storage.scratch import scratch_folder
 
 SEDONA_PACKAGE = "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1"
 FETCHED_JAR = Path.home() / ".ivy2.5.2" / "jars" / "org.apache.sedona_sedona-spark-shaded-4.1_2.13-1.9.1.jar"
@@ -153,9 +153,9 @@ def _local_properties(archive_to: Path | None) -> dict[str, str | bool]:
 
 def _private_scratch() -> str:
     """Shuffle files hold people's traces, and Spark would leave them readable by every user of the machine."""
-    folder = tempfile.mkdtemp(prefix="citytide-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return str(stack.enter_context(scratch_folder()))
 
 
 def has_sedona_jar(settings: Spark) -> bool:
