@@ -80,7 +80,7 @@ def _trainer(
     network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule, shared: bool
 ) -> Callable[[Tensor], list[Tensor]]:
     """A function that goes through the rows in a given order, and returns each batch's loss."""
-    where, parameters = device(), list(network.parameters())
+    where, parameters = device(), list[Tensor](network.parameters())
     data, step = [torch.as_tensor(array) for array in training], _optimiser(parameters, schedule)
 
     def slopes(rows: Tensor) -> list[Tensor]:
