@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from citytide.conf.errors import CitytideError
     from citytide.conf.load import load_config
+    from citytide.forgetting import forget
     from citytide.outputs import pseudonyms, read
     from citytide.runner import run
     from citytide.trainer import train
 
-__all__ = ["CitytideError", "load_config", "pseudonyms", "read", "run", "train"]
+__all__ = ["CitytideError", "forget", "load_config", "pseudonyms", "read", "run", "train"]
 
 _HOMES = {
     "CitytideError": "conf.errors",
+    "forget": "forgetting",
     "load_config": "conf.load",
     "pseudonyms": "outputs",
     "read": "outputs",

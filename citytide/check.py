@@ -5,11 +5,13 @@ from textwrap import indent
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
 from citytide.conf.settings import Config
-from citytide.plan import is_current, needs, obstacle, recipe
-from citytide.steps import STEPS
+from citytide.plan import is_current, needs, obstacle, recipe, was_read_from
+from citytide.reasons import days_kept, why_stale
+from citytide.steps import DATED, STEPS
 from citytide.storage.key import key_fingerprint, load_key
 from citytide.storage.reading import open_input
 from citytide.storage.reading.extent import extent_of, require_overlap
+from citytide.storage.reading.listing import file_versions
 from citytide.storage.reading.masking import file_names_masked, mask_file_names
 from citytide.storage.store import Store
 from citytide.training import METHODS
@@ -26,7 +28,9 @@ def check(config: Config) -> tuple[str, bool]:
         found = ["a catalog table, which Spark reads"] if given.table else []
         try:
             with file_names_masked(config):
-                if given.path:
+                if name in DATED and given.path and _is_used_up(config, name, given.path):
+                    found.append("no files now; the days that were read are kept")
+                elif given.path:
                     source = open_input(config, name)
                     found.append(str(source.describe()))
                     if name not in _LARGE:
@@ -45,14 +49,22 @@ def check(config: Config) -> tuple[str, bool]:
     return "\n".join(lines), sound
 
 
+def _is_used_up(config: Config, name: str, path: str) -> bool:
+    read = any(was_read_from(Store(config.output), table, name, path) for table in config.tables_reading_inputs)
+    return read and not file_versions(path, missing_ok=True)
+
+
 def _states(config: Config) -> dict[str, str]:
-    store, states = Store(config.output), {}
+    store, states = Store(config.output), dict[str, str]()
     for name in (*STEPS, *METHODS):
         if reason := obstacle(config, name):
             states[name] = f"skip: {reason}"
             continue
         keyed = name in STEPS and STEPS[name].keyed and store.manifest(name)
         made_from = recipe(config, store, name, key_fingerprint(load_key(store)) if keyed else None)
-        current = is_current(store, name, made_from) and all(states[t] == "current" for t in needs(config, name))
-        states[name] = "current" if current else "build" if name in STEPS else "train"
+        reasons = [] if is_current(store, name, made_from) else why_stale(store, name, made_from)
+        if waiting := [table for table in needs(config, name) if not states[table].startswith("current")]:
+            reasons.append(f"{' and '.join(waiting)} may change")
+        verb = "current" if not reasons else "build" if name in STEPS else "train"
+        states[name] = f"{verb}: {said}" if (said := "; ".join(reasons + days_kept(store, name))) else verb
     return states

@@ -43,9 +43,16 @@ def _parser() -> argparse.ArgumentParser:
 
     run = add(_run, "run", "build what the targets need, and skip what is current")
     run.add_argument("targets", nargs="*", metavar="TARGET", help="a table, a method or report; default: all possible")
+    _add_dates(run, "make only these dates from the raw files, even if they are current")
     train = add(_train, "train", "train from the tables as they lie: needs neither Java nor the raw files")
     train.add_argument("targets", nargs="*", metavar="METHOD", help="default: all whose tables are there")
     add(_check, "check", "show how each input is understood, and what would run")
+    forget = add(_forget, "forget", "drop dates or people from every table, and keep them out")
+    _add_dates(forget, "the dates to drop")
+    forget.add_argument("--people", metavar="FILE", type=Path, help="a text file with one raw id on each line")
+    forget.add_argument(
+        "--undo", action="store_true", help="let these dates back in, from the raw files that are there"
+    )
     add(_compare, "compare", "show the MLflow runs side by side")
     simulate = add(_simulate, "simulate", "write a city with known truth, and its CITY.yaml", city=False)
     simulate.add_argument("folder", metavar="DIR", type=Path)
@@ -58,16 +65,37 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_dates(command: argparse.ArgumentParser, meaning: str) -> None:
+    dates = command.add_argument_group(meaning)
+    dates.add_argument("--from", dest="first_day", metavar="DATE", help="the first local date, as 2019-03-04")
+    dates.add_argument("--to", dest="last_day", metavar="DATE", help="the last, which is included")
+
+
 def _run(arguments: argparse.Namespace) -> None:
     from citytide.runner import run
 
-    run(arguments.config, *arguments.targets, overrides=arguments.set, tables_only=arguments.tables_only)
+    run(
+        arguments.config,
+        *arguments.targets,
+        overrides=arguments.set,
+        first_day=arguments.first_day,
+        last_day=arguments.last_day,
+        tables_only=arguments.tables_only,
+    )
 
 
 def _train(arguments: argparse.Namespace) -> None:
     from citytide.trainer import train
 
     train(arguments.config, *arguments.targets, overrides=arguments.set)
+
+
+def _forget(arguments: argparse.Namespace) -> None:
+    from citytide.forgetting import forget, ids_in
+
+    people = ids_in(arguments.people) if arguments.people else []
+    dates = {"first_day": arguments.first_day, "last_day": arguments.last_day}
+    forget(arguments.config, people, **dates, undo=arguments.undo, overrides=arguments.set)
 
 
 def _check(arguments: argparse.Namespace) -> int:

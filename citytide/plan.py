@@ -1,6 +1,5 @@
 """Which tables and methods the targets need, in what order, and whether each is current."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Sequence
@@ -10,7 +9,9 @@ from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.conf.tables import FORMAT_VERSION
-from citytide.steps import STEPS
+from citytide.steps import DATED, STEPS
+from citytide.storage.digests import digest
+from citytide.storage.forgotten import Forgotten
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.results import stored_fingerprint
 from citytide.storage.store import Store
@@ -40,6 +41,8 @@ def _untimed_trips(config: Config) -> bool:
 
     given = config.inputs.trips
     if config.trip_sources[:1] != ["trips"] or not (given and given.path):
+        return False
+    if not file_versions(given.path, missing_ok=True):  # its days are kept; or else building `trips` will say so
         return False
     return not {"start", "end"} & reading.open_input(config, "trips").roles
 
@@ -79,7 +82,8 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
     for role in step.inputs(config) if step else ():
         if given := config.input(role):
             # A catalog doesn't say when a table last changed, so what is made from one is never current.
-            files = file_versions(given.path) if given.path else {"": [uuid.uuid4().int]}
+            may_be_gone = role in DATED and was_read_from(store, name, role, given.path)
+            files = file_versions(given.path, may_be_gone) if given.path else {"": [uuid.uuid4().int]}
             inputs[role] = {"settings": given.model_dump(mode="json", exclude_defaults=True), "files": files}
     made_from = {
         "format_version": FORMAT_VERSION,
@@ -89,11 +93,18 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         "key": key_fingerprint,
         **({} if step else METHODS[name].model_used(config)),
     }
+    if step and step.dated_inputs(config):
+        made_from["forgotten"] = digest(vars(Forgotten.of(store)))
     return json.loads(json.dumps(made_from))
 
 
+def was_read_from(store: Store, table: str, role: str, path: str | None) -> bool:
+    manifest = store.manifest(table)
+    return bool(manifest and manifest.recipe["inputs"].get(role, {}).get("settings", {}).get("path") == path)
+
+
 def fingerprint(made_from: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()[:16]
+    return digest(made_from)
 
 
 def is_current(store: Store, name: str, made_from: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from citytide.conf.settings import Config
 
 _PLACES = ("regions", "boundary", "exclude")
+DATED = ("signalling", "taxis", "trips", "flows")
 _CLOCK = ("timezone", "holidays")
 
 
@@ -19,6 +20,10 @@ class Step:
     inputs: Callable[[Config], list[str]] = lambda config: []
     settings: tuple[str, ...] = ()
     keyed: bool = False  # whether it holds pseudonyms
+
+    def dated_inputs(self, config: Config) -> list[str]:
+        """Those that it takes in day by day, and whose days it keeps once the files are gone."""
+        return [name for name in self.inputs(config) if name in DATED and config.input(name)]
 
 
 def _places(config: Config) -> list[str]:

@@ -4,11 +4,13 @@ import logging
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
+from operator import add
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyspark import RDD
 
-from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Job
 from citytide.jobs.survey import Survey
 from citytide.udfs.cleaning import INTERVAL_MINUTES, MEASURES, Ledger
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _CLEANED = ("duplicate", "drift", "shared_id")
 SET_ASIDE = ("malformed", *FAULTS[1:], "stray_date", *_CLEANED)
+_REPORTS_PER_DRIVER = 512
 Row = tuple[str | None, str, float]  # day, measure, value
 
 
@@ -27,25 +30,50 @@ class Outcome:
     """What a task reports to the driver: counts and region ids, never a row about a person."""
 
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # by table
-    regions: set[str] = field(default_factory=set)
+    regions: Counter[str] = field(default_factory=Counter)  # the change in each one's rows
+    checksums: Counter[str] = field(default_factory=Counter)  # the change in each day's
+    extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # each group's first and last instant
+    anchored: dict[str, set[str]] = field(default_factory=dict)  # each period's regions
     places: int = 0
     located: int = 0
     moves_per_hour: np.ndarray = field(default_factory=lambda: np.zeros(24))
     ledger: Ledger | None = None
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        ledgers = [ledger for ledger in (self.ledger, other.ledger) if ledger]
-        return Outcome(
-            {name: self.files.get(name, {}) | other.files.get(name, {}) for name in self.files | other.files},
-            self.regions | other.regions,
-            self.places + other.places,
-            self.located + other.located,
-            self.moves_per_hour + other.moves_per_hour,
-            Ledger(*(np.sum(parts, axis=0) for parts in zip(*ledgers, strict=True))) if ledgers else None,
-        )
+        """Adds in place."""
+        for name, files in other.files.items():
+            self.files.setdefault(name, {}).update(files)
+        for group, (first, last) in other.extents.items():
+            known = self.extents.get(group, (first, last))
+            self.extents[group] = min(known[0], first), max(known[1], last)
+        for group, regions in other.anchored.items():
+            self.anchored.setdefault(group, set()).update(regions)
+        self.regions.update(other.regions)
+        self.checksums.update(other.checksums)
+        self.places, self.located = self.places + other.places, self.located + other.located
+        self.moves_per_hour = self.moves_per_hour + other.moves_per_hour
+        if self.ledger and other.ledger:
+            self.ledger = Ledger(*map(np.add, self.ledger, other.ledger))
+        self.ledger = self.ledger or other.ledger
+        return self
 
 
-def account(job: Job, survey: Survey, ledger: Ledger | None = None) -> dict[str, Any]:
+def total(outcomes: RDD) -> Outcome:
+    """Thousands of tasks' reports are added up in tasks first."""
+    is_many = outcomes.getNumPartitions() > _REPORTS_PER_DRIVER
+    return outcomes.treeReduce(add) if is_many else sum(outcomes.collect(), Outcome())
+
+
+def count_regions(*columns: pa.Array | pa.ChunkedArray) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for column in columns:
+        if len(found := column.drop_null().value_counts()):
+            names = found.field("values").cast(pa.string()).to_pylist()
+            counts.update(dict(zip(names, found.field("counts").to_pylist(), strict=True)))
+    return counts
+
+
+def account(job: Job, survey: Survey, ledger: Ledger | None = None, tell: bool = True) -> dict[str, Any]:
     """An input's facts for the manifest, with its rows of the quality table. Also tells the user."""
     counts, days = survey.counts, survey.days
     by_day: dict[date | None, Counter[str]] = defaultdict(Counter)
@@ -61,12 +89,12 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None) -> dict[str,
         for hour in days.outages:
             by_day[days.timeline.date(hour // 24)]["outage_hours"] += 1
     if days and ledger:
-        for day, values in enumerate(ledger.by_day.tolist()):
+        for day, values in enumerate((ledger.by_half[::2] + ledger.by_half[1::2]).tolist()):
             measures = by_day[days.timeline.date(day)]
             measures.update(dict(zip(MEASURES, values, strict=True)))
             measures["used"] -= sum(measures[cause] for cause in _CLEANED)
         if ledger.intervals.any():
-            shares = np.cumsum(ledger.intervals) / ledger.intervals.sum()
+            shares = np.cumsum(ledger.intervals.sum(axis=0)) / ledger.intervals.sum()
             for percent in (10, 50, 90):
                 minutes = min(int(np.searchsorted(shares, percent / 100)), INTERVAL_MINUTES - 1)
                 extra.append((None, f"interval_minutes_p{percent}", minutes))
@@ -76,29 +104,9 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None) -> dict[str,
         for measure, value in by_day[day].items()
         if value
     ]
-    _tell(survey, rows + extra)
+    if tell:
+        _tell(survey, rows + extra)
     return survey.facts | {"quality": rows + extra}
-
-
-def keep_earlier_days(job: Job, table: str, name: str, facts: dict[str, Any]) -> None:
-    """Operators delete old raw files. A rebuild without them must not silently drop their days."""
-    from citytide.storage.reading.listing import file_versions
-
-    earlier, spec = job.store.manifest(table), job.config.input(name)
-    made_from = earlier.recipe["inputs"].get(name) if earlier else None
-    if not (earlier and spec and spec.path and made_from and made_from["settings"]["path"] == spec.path):
-        return
-    if made_from["files"].keys() <= file_versions(spec.path).keys():
-        return
-    before, now = (
-        {day for day, measure, _ in f["quality"] if measure == "used"} for f in (earlier.facts["inputs"][name], facts)
-    )
-    if lost := sorted(before - now - {None}):
-        raise CitytideError(
-            f"The files for {len(lost)} days ({lost[0]} to {lost[-1]}) are gone from {spec.path}, so rebuilding "
-            f"{table} would lose those days. Restore the files, choose another `output`, or delete "
-            f"{job.store.folder(table)} to give them up."
-        )
 
 
 def _tell(survey: Survey, rows: list[Row]) -> None:

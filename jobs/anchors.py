@@ -3,21 +3,80 @@
 import numpy as np
 import pyarrow as pa
 
+from citytide.jobs.accounts import Outcome, total
+from citytide.jobs.context import Built, Job
+from citytide.jobs.groups import Share, keep_current
 from citytide.jobs.local_days import LocalDays
+from citytide.jobs.locating import regions_in
+from citytide.jobs.stored_stays import StoredStays, in_order, stays_array
+from citytide.storage.digests import digest
+from citytide.storage.store import Draft
 from citytide.udfs.anchors import find_anchors
 from citytide.udfs.columns import nullable, run_bounds
 from citytide.udfs.locators import Locator
 
 
+def build(
+    job: Job, draft: Draft, stays: StoredStays, days: LocalDays, locator: Locator, done: tuple[Outcome, int] | None
+) -> Built:
+    """Make the periods whose stays changed. `done` is a pass that has made them all, and its number of tasks."""
+    timeline, periods, before = days.timeline, days.periods, job.earlier_facts("anchors")
+    settings = job.config.anchors.model_dump(), job.config.stays.radius_m, job.config.timezone
+    stamps = {
+        period_group(days, first): digest(
+            settings, observed, days.working[begins:end].tolist(), stays.stamp(timeline, begins, end)
+        )
+        for first, end, begins, observed in periods.tolist()
+    }
+    if done:
+        files, outcome, parts = {}, done[0], dict.fromkeys(stamps, done[1])
+    else:
+        (files, stale), outcome, parts = keep_current(job, draft, stamps), Outcome(), {}
+        tasks: list[tuple[int, Share]] = []
+        for index in stale:
+            since, until = timeline.day_start[[periods[index]["evidence_from"], periods[index]["end"]]]
+            shares = stays.shares_within(since, until, job.context.defaultParallelism)
+            parts[list(stamps)[index]] = len(shares)
+            tasks += [(index, share) for share in shares]
+        finder = AnchorFinder(days, locator)
+
+        def run(task: tuple[int, Share]) -> Outcome:
+            index, share = task
+            return finder.write(draft, stays_array(in_order(share.read())), share.bucket, index)
+
+        if tasks:
+            outcome = total(job.context.parallelize(tasks, len(tasks)).map(run))
+    regions = {group: sorted(outcome.anchored.get(group, ())) for group in parts}
+    facts = {
+        "stamps": stamps,
+        "parts": {group: parts.get(group) or before["parts"][group] for group in stamps},
+        "regions": {group: regions[group] if group in regions else before["regions"][group] for group in stamps},
+    }
+    return Built(files | outcome.files.get("anchors", {}), facts)
+
+
+def period_group(days: LocalDays, first_day: int) -> str:
+    return f"{days.timeline.date(first_day)}-"
+
+
 class AnchorFinder:
     def __init__(self, days: LocalDays, locator: Locator) -> None:
         self._timeline, self._periods, self._locator = days.timeline, days.periods, locator
+        self._groups = [period_group(days, first) for first in self._periods["first"]]
         self._radius_m, self._local_share = float(days.config.stays.radius_m), days.config.anchors.local_share
 
-    def table(self, stays: np.ndarray) -> pa.Table:
-        """`stays` are whole users' stays, by user and time."""
-        anchors = find_anchors(stays, run_bounds(stays["user"]), self._periods, self._radius_m, self._timeline)
-        periods = self._periods[anchors["period"]]
+    def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: int | None = None) -> Outcome:
+        outcome = Outcome({"anchors": {}})
+        for index in range(len(self._periods)) if only is None else [only]:
+            if len(rows := self.table(stays, slice(index, index + 1))):
+                outcome.files["anchors"] |= draft.write(rows, f"{self._groups[index]}part-{bucket:05}")
+                outcome.anchored[self._groups[index]] = set(regions_in(rows["home_region"], rows["work_region"]))
+        return outcome
+
+    def table(self, stays: np.ndarray, which: slice = slice(None)) -> pa.Table:
+        """`stays` are by user and time, and hold all that its users have in those periods."""
+        anchors = find_anchors(stays, run_bounds(stays["user"]), self._periods[which], self._radius_m, self._timeline)
+        periods = self._periods[which][anchors["period"]]
         columns = {
             "user": anchors["user"].copy(),
             "period": pa.array((self._timeline.monday + periods["first"]).astype(np.int32), pa.date32()),

@@ -22,7 +22,7 @@ from citytide.udfs.floods import without_floods
 from citytide.udfs.gazetteer import Gazetteer
 from citytide.udfs.pseudonyms import pseudonyms
 from citytide.udfs.tally import BAD_VALUE, NO_USER, Tally
-from citytide.udfs.timeline import MAX_OVERRUN_S
+from citytide.udfs.timeline import MAX_OVERRUN_S, Spans, is_within
 
 _STAGED_ROWS = 1 << 20
 _MIN_BLOCK_ROWS = 2000
@@ -37,11 +37,19 @@ class ByUser:
     _width: int
     _expected_rows: int
 
-    def map(self, task: Callable[[int, np.ndarray, np.ndarray, Ledger], Any]) -> RDD:
+    @property
+    def has_extra(self) -> bool:
+        return self._width > EXTRA
+
+    @property
+    def buckets(self) -> int:
+        return self._blocks.getNumPartitions() - 1
+
+    def map(self, task: Callable[[int, np.ndarray, np.ndarray, Ledger], Any], days: LocalDays) -> RDD:
         """Call `task(bucket, records, bounds, ledger)` once per bucket; `bounds` says where each user starts."""
-        timeline, (first, last) = self.days.timeline, self.days.span
+        timeline, (first, last), buckets = days.timeline, days.span, self.buckets
         width, budget = self._width, 2 * self._expected_rows
-        max_per_day = self.days.config.stays.max_records_per_day
+        max_per_day = days.config.stays.max_records_per_day
 
         def in_span(block: np.ndarray) -> np.ndarray:
             time = block[:, TIME]
@@ -56,15 +64,14 @@ class ByUser:
                 records, bounds = traces(without_floods(blocks, width, budget, max_per_day, timeline, ledger))
                 yield task(bucket, records, bounds, ledger)
 
-        buckets = self._blocks.getNumPartitions() - 1
         return self._blocks.mapPartitionsWithIndex(run)
 
 
-def shuffle_by_user(job: Job, feed: Feed) -> ByUser:
+def shuffle_by_user(job: Job, feed: Feed, wanted: Spans = None, min_buckets: int = 1) -> ByUser:
     """Read, hash, screen and scatter the feed. That much runs now, since its survey shapes the rest."""
-    packer = _Packer(job, feed)
+    packer = _Packer(job, feed, wanted)
     context = job.context
-    buckets = task_count(feed.rows, context.defaultParallelism)
+    buckets = max(min_buckets, task_count(feed.rows, context.defaultParallelism))
     surveyor = Surveyor(job, feed)
     blocks = exchange(
         surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets)),
@@ -79,8 +86,8 @@ def shuffle_by_user(job: Job, feed: Feed) -> ByUser:
 
 
 class _Packer:
-    def __init__(self, job: Job, feed: Feed) -> None:
-        self._key = job.key
+    def __init__(self, job: Job, feed: Feed, wanted: Spans) -> None:
+        self._key, self._wanted = job.key, wanted
         self._id = "vehicle" if feed.name == "taxis" else "user"
         self._extra = next((role for role in ("occupied", "end") if role in feed.roles), None)
         self.width = EXTRA + (self._extra is not None)
@@ -92,7 +99,7 @@ class _Packer:
             self._towers = Gazetteer(towers.table(), "tower", towers.path)
 
     def blocks(self, task: int, batches: Iterator[Batch], tally: Tally, buckets: int) -> Iterator[tuple[int, Any]]:
-        capacity = max(_STAGED_ROWS, _MIN_BLOCK_ROWS * buckets)
+        capacity = min(max(_STAGED_ROWS, _MIN_BLOCK_ROWS * buckets), 4 * _STAGED_ROWS)
         staged, count, flushes = np.empty((2 * capacity, self.width), np.uint32), 0, 0
         for batch in batches:
             for offset in range(0, len(batch.rows), capacity):
@@ -123,4 +130,6 @@ class _Packer:
             end = filled(rows["end"], NO_TIME)
             extra = np.where((end > time) & (end <= time + MAX_OVERRUN_S), end, time)
         tally.screen(faults, time, lon, lat)
+        if self._wanted is not None:
+            faults |= ~is_within(time, self._wanted)
         return pack(out, faults, pseudonyms(ids, self._key), time, lon, lat, extra)

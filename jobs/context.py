@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.tables import FORMAT_VERSION
+from citytide.storage.forgotten import Forgotten
 from citytide.storage.key import load_key
 from citytide.storage.reading.listing import S3_VARIABLES
 from citytide.storage.scratch import remove_abandoned, scratch_folder
@@ -26,6 +29,22 @@ if TYPE_CHECKING:
 class Job:
     config: Config
     cleanup: ExitStack | None = None  # closed when the table is built; a lazy DataFrame has no such moment
+    dates: range | None = None  # the only local days, counted from 1970, to make from raw files
+    recipe: dict[str, Any] = field(default_factory=dict)  # of the table that is being built
+    redone: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # each input's half days, in this run
+    unfinished: bool = False  # the table needs another round
+    outdated: bool = False  # some of its days are still stale
+
+    def earlier_facts(self, table: str) -> dict[str, Any]:
+        """Of the committed table, if it can be built on."""
+        manifest = self.store.manifest(table)
+        if manifest and manifest.format_version == FORMAT_VERSION and self.store.holds(table, manifest.fingerprint):
+            return manifest.facts
+        return {}
+
+    @cached_property
+    def forgotten(self) -> Forgotten:
+        return Forgotten.of(self.store)
 
     def scratch(self) -> Path | None:
         """A private folder for as long as this table takes, if every task runs on this machine."""

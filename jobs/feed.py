@@ -1,9 +1,10 @@
 """A large input as Spark tasks see it: batches of rows under their role names."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 from pyspark import RDD
@@ -12,10 +13,16 @@ from pyspark.sql import DataFrame
 from citytide.jobs.bridge import map_batches
 from citytide.jobs.context import Job
 from citytide.storage.reading import Batch, open_batches, open_input
+from citytide.storage.reading.listing import file_key
 from citytide.storage.reading.source import parse_batch
 
 ROWS_PER_TASK = 4_000_000
 Task = Callable[[int, Iterator[Batch]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class FileBatch(Batch):
+    path: str = ""
 
 
 class FileFeed:
@@ -26,6 +33,12 @@ class FileFeed:
         self.name, self.path, self.roles = name, self._source.path, self._source.roles
         self.rows = sum(piece.rows for piece in self._source.pieces)
         self._tasks: list[list[Any]] = []
+
+    def only(self, keys: Collection[str]) -> Self:
+        """The feed of these files alone."""
+        feed, pieces = copy(self), [piece for piece in self._source.pieces if file_key(piece.path) in keys]
+        feed._source, feed.rows = replace(self._source, pieces=pieces), sum(piece.rows for piece in pieces)
+        return feed
 
     def map(self, task: Task) -> RDD:
         """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files."""
@@ -41,7 +54,7 @@ class FileFeed:
 
         def run(number: int, assigned: Iterable[list[Any]]) -> Iterable[Any]:
             pieces = [piece for group in assigned for piece in group]
-            return task(number, (batch for piece in pieces for batch in source.read(piece)))
+            return task(number, (FileBatch(**vars(b), path=piece.path) for piece in pieces for b in source.read(piece)))
 
         return context.parallelize(self._tasks, len(self._tasks)).mapPartitionsWithIndex(run)
 
@@ -60,6 +73,9 @@ class FrameFeed:
         self.roles = frozenset(self._parse.roles)
         self._frame = frame.select(*(f"`{column.replace('`', '``')}`" for column in self._parse.columns))
         self.rows = frame.count()
+
+    def only(self, keys: Collection[str]) -> Self:
+        return self
 
     def map(self, task: Task) -> RDD:
         parse = self._parse

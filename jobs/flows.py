@@ -8,12 +8,11 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
-from citytide.jobs.accounts import account, keep_earlier_days
 from citytide.jobs.context import Built, Job
-from citytide.jobs.feed import open_feed
 from citytide.jobs.local_days import LocalDays
-from citytide.jobs.locating import make_locator, regions_in
+from citytide.jobs.locating import make_locator, places_recipe, regions_in
 from citytide.jobs.parts import read_by_part
+from citytide.jobs.renewal import Renewal
 from citytide.jobs.shuffle import sum_by_region
 from citytide.jobs.survey import Surveyor, check_rhythm
 from citytide.storage.reading import Batch
@@ -22,7 +21,7 @@ from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
 from citytide.udfs.increments import increments
 from citytide.udfs.locators import Locator
 from citytide.udfs.tally import BAD_VALUE, QUARTER_S, Tally
-from citytide.udfs.timeline import Timeline
+from citytide.udfs.timeline import Spans, Timeline, is_within, midnight
 
 _WEEK_HOURS = 168
 _ARRIVALS, _DEPARTURES = 0, 1
@@ -74,56 +73,73 @@ def _when(days: LocalDays) -> dict[str, Any]:
 
 
 def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
-    feed, locator = open_feed(job, "flows"), make_locator(job.config, None)
-    surveyor = Surveyor(job, feed)
+    """The days that need it are read from the files, and the others from the table as it was."""
+    renewal, locator = Renewal(job, "flows", "flows", places_recipe(job)), make_locator(job.config, None)
+    feed, seen, survey = renewal.plan(), [], None
 
     def look(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[tuple[list[str], np.ndarray]]:
         for batch in batches:
-            rows = _sound_rows(batch.rows, locator, tally)
+            rows = _sound_rows(batch.rows, locator, tally, wanted)
             hours = np.unique(_hour_of_week(rows)) if "time" not in rows.schema.names else np.empty(0, int)
             yield regions_in(rows["region"]), hours
 
-    seen = surveyor.map(look).collect()
-    survey = surveyor.result()
-    days = survey.days
-    timeline, span = (days.timeline, days.span) if days else (None, None)
-    names = sorted({name for regions, _ in seen for name in regions})
+    if feed:
+        surveyor, wanted = Surveyor(job, feed), renewal.wanted
+        seen, survey = surveyor.map(look).collect(), surveyor.result()
+    days, spans = renewal.absorb(survey), renewal.spans
+    timeline, old = days.timeline if days else None, _old_rows(job, renewal)
+    names = sorted(
+        {
+            *(name for regions, _ in seen for name in regions),
+            *old.flatMap(lambda rows: regions_in(rows["region"])).collect(),
+        }
+    )
     regions = pa.array(names, pa.string())
+
+    def additions(rows: pa.Table | pa.RecordBatch, hour: np.ndarray) -> Iterator[np.ndarray]:
+        for channel, role in ((_ARRIVALS, "arrivals"), (_DEPARTURES, "departures")):
+            yield increments(positions_in(rows["region"], regions), 2 * hour + channel, filled(rows[role], 0))
 
     def add(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
         tally = Tally()
         for batch in batches:
-            rows = _sound_rows(batch.rows, locator, tally)
-            if timeline and span:
-                time = filled(rows["time"], NO_TIME)
-                rows = rows.filter((time >= span[0]) & (time <= span[1]))
-                hour = timeline.slots_of(filled(rows["time"], NO_TIME)) // 2
-            else:
-                hour = _hour_of_week(rows)
-            for channel, role in ((_ARRIVALS, "arrivals"), (_DEPARTURES, "departures")):
-                yield increments(positions_in(rows["region"], regions), 2 * hour + channel, filled(rows[role], 0))
+            rows = _sound_rows(batch.rows, locator, tally, spans)
+            yield from additions(
+                rows, timeline.slots_of(filled(rows["time"], 0)) // 2 if timeline else _hour_of_week(rows)
+            )
 
-    facts = account(job, survey)
-    keep_earlier_days(job, "flows", "flows", facts)
-    if days and timeline and span:
+    def add_old(rows: pa.Table) -> Iterator[np.ndarray]:
+        day = filled(rows["date"].cast(pa.int32()), 0) - timeline.monday if timeline else filled(rows["weekday"], 0)
+        return additions(rows, day * 24 + filled(rows["hour"], 0))
+
+    if survey and (read := survey.days):
         instant = survey.counts.quarters * QUARTER_S
-        inside = (instant >= span[0]) & (instant <= span[1])
-        hours = timeline.slots_of(instant[inside]) // 2 % 24
-        check_rhythm(job.config, feed.path, np.bincount(hours, survey.counts.volume[inside], 24), days)
-    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours})
-    timed = _when(days) if days else {"weekdays": weekdays}
-    return _hourly(feed.map(add), regions, timeline), {
-        "source": "flows",
-        "inputs": {"flows": facts},
-        "regions": names,
-    } | timed
+        inside = (instant >= read.span[0]) & (instant <= read.span[1])
+        hours = read.timeline.slots_of(instant[inside]) // 2 % 24
+        check_rhythm(job.config, survey.path, np.bincount(hours, survey.counts.volume[inside], 24), read)
+    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or renewal.earlier.get("weekdays", [])
+    facts = {"source": "flows", "inputs": {"flows": renewal.facts()}, "regions": names}
+    summed = old.flatMap(add_old).union(feed.map(add)) if feed else old.flatMap(add_old)
+    return _hourly(summed, regions, timeline), facts | (_when(days) if days else {"weekdays": weekdays})
+
+
+def _old_rows(job: Job, renewal: Renewal) -> RDD:
+    if renewal.is_whole or renewal.earlier.get("source") != "flows":
+        return job.context.emptyRDD()
+    cuts, zone = renewal.cuts, job.config.timezone
+
+    def outside(rows: pa.Table) -> pa.Table:
+        days, row = np.unique(filled(rows["date"].cast(pa.int32()), 0), return_inverse=True)
+        return rows.filter(~is_within(np.array([midnight(day, zone) for day in days.tolist()], int), [cuts])[row])
+
+    return read_by_part(job, "flows").values().map(outside)
 
 
 def _hour_of_week(rows: pa.RecordBatch) -> np.ndarray:
     return filled(rows["weekday"], -1) * 24 + filled(rows["hour"], -1)
 
 
-def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally) -> pa.RecordBatch:
+def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally, spans: Spans) -> pa.RecordBatch:
     arrivals, departures = filled(rows["arrivals"], np.nan), filled(rows["departures"], np.nan)
     valid = (arrivals >= 0) & (departures >= 0) & np.isfinite(arrivals + departures)
     time = filled(rows["time"], NO_TIME) if "time" in rows.schema.names else None
@@ -133,6 +149,8 @@ def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally) -> pa.Reco
     region = locator.resolve(rows["region"].cast(pa.string()))
     tally.unknown(faults, rows["region"], region.is_null().to_numpy(zero_copy_only=False))
     tally.screen(faults, time, weight=arrivals + departures)
+    if time is not None and spans is not None:
+        faults |= ~is_within(time, spans)
     return rows.set_column(rows.schema.get_field_index("region"), "region", region).filter(faults == 0)
 
 

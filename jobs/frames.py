@@ -25,12 +25,14 @@ from citytide.jobs.local_days import LocalDays
 from citytide.jobs.locating import city_centre, make_locator
 from citytide.jobs.region_weeks import crowd_weeks
 from citytide.jobs.regions import region_polygons
-from citytide.jobs.stays import stays_table
-from citytide.jobs.trips import fares_table, trips_between
-from citytide.udfs.columns import filled, seconds
+from citytide.jobs.stored_stays import stays_array, stays_table
+from citytide.udfs.cleaning import Ledger
 from citytide.udfs.fares import find_fares
 from citytide.udfs.locators import Locator
-from citytide.udfs.stays import STAY, find_stays, rules_from
+from citytide.udfs.stays import rules_from
+from citytide.udfs.timeline import ALWAYS
+from citytide.udfs.trip_rows import fares_table, trips_between
+from citytide.udfs.windows import find_stays, reach_days
 
 __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
 
@@ -38,9 +40,12 @@ __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "st
 def stays(signalling: DataFrame, config: ConfigLike) -> DataFrame:
     by_user, locator = _shuffled(signalling, "signalling", "stays", config)
     rules, timeline = rules_from(by_user.days.config.stays), by_user.days.timeline
-    found = by_user.map(
-        lambda _, records, bounds, ledger: stays_table(find_stays(records, bounds, rules, timeline, ledger), locator)
-    )
+    reach = reach_days(rules, by_user.has_extra)
+
+    def find(_: int, records: np.ndarray, bounds: np.ndarray, ledger: Ledger) -> pa.Table:
+        return stays_table(find_stays(records, bounds, ALWAYS[0], reach, rules, timeline, ledger), locator)
+
+    found = by_user.map(find, by_user.days)
     return to_frame(signalling.sparkSession, found, SCHEMAS["stays"])
 
 
@@ -49,7 +54,8 @@ def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
     by_user, locator = _shuffled(taxis, "taxis", "trips", config)
     limit, timeline = by_user.days.config.stays.max_records_per_day, by_user.days.timeline
     found = by_user.map(
-        lambda _, records, bounds, ledger: fares_table(find_fares(records, bounds, limit, timeline, ledger), locator)
+        lambda _, records, bounds, ledger: fares_table(find_fares(records, bounds, limit, timeline, ledger), locator),
+        by_user.days,
     )
     return to_frame(taxis.sparkSession, found, SCHEMAS["trips"])
 
@@ -61,14 +67,9 @@ def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
     centre = city_centre(Job(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
     finder = AnchorFinder(_days(stays, settings), make_locator(settings, centre))
 
-    def find(rows: pa.Table) -> pa.Table:
-        records = np.empty(len(rows), STAY)
-        for name in ("user", "lon", "lat"):
-            records[name] = filled(rows[name], 0)
-        records["start"], records["end"] = seconds(rows["start"]), seconds(rows["end"])
-        return finder.table(records)
-
-    return to_frame(stays.sparkSession, _by_user(stays).map(find), SCHEMAS["anchors"])
+    return to_frame(
+        stays.sparkSession, _by_user(stays).map(lambda rows: finder.table(stays_array(rows))), SCHEMAS["anchors"]
+    )
 
 
 def trips(stays: DataFrame, config: ConfigLike) -> DataFrame:
@@ -89,7 +90,8 @@ def region_weeks(stays: DataFrame, anchors: DataFrame, config: ConfigLike) -> Da
 
     both = stays.unionByName(anchors, allowMissingColumns=True)
     ids = _region_ids(both, "region", "home_region", "work_region")
-    weeks = crowd_weeks(_by_user(both).map(split), ids, _days(stays, load_config(config)))
+    days = _days(stays, load_config(config))
+    weeks = crowd_weeks(_by_user(both).map(split), ids, days, range(days.timeline.days // 7))
     return to_frame(stays.sparkSession, weeks.values(), SCHEMAS["region_weeks"])
 
 

@@ -18,7 +18,7 @@ from citytide.udfs.gazetteer import Gazetteer
 from citytide.udfs.locators import Locator
 from citytide.udfs.pseudonyms import pseudonyms
 from citytide.udfs.tally import BAD_VALUE, Tally, is_placed
-from citytide.udfs.timeline import MAX_OVERRUN_S
+from citytide.udfs.timeline import MAX_OVERRUN_S, Spans, is_within
 
 
 class GivenTrips:
@@ -38,14 +38,14 @@ class GivenTrips:
         surveyor.map(lambda _, batches, tally: (len(reader.columns(batch.rows, tally)) for batch in batches)).count()
         self.survey = surveyor.result()
 
-    def map(self, locator: Locator, task: Callable[[str, dict[str, pa.Array]], Any]) -> RDD:
-        """Call `task(part, columns)` on the sound trips, a bounded number at a time."""
-        reader, span = self._reader, self.survey.days.span if self.survey.days else None
+    def map(self, locator: Locator, task: Callable[[str, dict[str, pa.Array]], Any], spans: Spans) -> RDD:
+        """Call `task(part, columns)` on the sound trips within `spans`, a bounded number at a time."""
+        reader = self._reader
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
             tally, held, parts = Tally(), [], 0
             for batch in batches:
-                held.append(reader.located(pa.table(reader.columns(batch.rows, tally, span)), locator))
+                held.append(reader.located(pa.table(reader.columns(batch.rows, tally, spans)), locator))
                 if sum(map(len, held)) >= ROWS_PER_TASK // 4:
                     yield task(f"part-{number:05}-{parts}", _columns(held))
                     held, parts = [], parts + 1
@@ -85,7 +85,7 @@ class _Reader:
             f"{end}_lat": np.where(known, lat, np.nan),
         }, known
 
-    def columns(self, rows: pa.RecordBatch, tally: Tally, span: tuple[int, int] | None = None) -> dict[str, pa.Array]:
+    def columns(self, rows: pa.RecordBatch, tally: Tally, spans: Spans = None) -> dict[str, pa.Array]:
         """The sound rows. A trip with one known end is kept for that end."""
         roles, size = rows.schema.names, len(rows)
         start, end = (
@@ -108,7 +108,7 @@ class _Reader:
         if "user" in roles:
             missing = rows["user"].is_null().to_numpy(zero_copy_only=False)
             user = pa.array(pseudonyms(rows["user"], self._key), mask=missing)
-        sound = (faults == 0) & ((time >= span[0]) & (time <= span[1]) if span else True)
+        sound = (faults == 0) & (True if spans is None else is_within(time, spans))
         places = {name: nullable(v) if isinstance(v, np.ndarray) else v for name, v in (origin | destination).items()}
         columns = {"user": user, "start": instants(start), "end": instants(end), "count": pa.array(count), **places}
         return {name: column.filter(sound) for name, column in columns.items()}

@@ -31,6 +31,12 @@ def make_locator(config: Config, centre: Centre) -> Locator:
     return locator
 
 
+def places_recipe(job: Job) -> Any:
+    """All that the locator is made from, but the city's centre."""
+    names = ("regions", "boundary", "exclude", *["towers"] * job.config.regions.towers)
+    return job.config.regions.model_dump(exclude={"path"}), [job.recipe["inputs"].get(name) for name in names]
+
+
 def city_centre(job: Job, table: str, found: Centre) -> Centre:
     """Where the data lies. An earlier run's answer stands, so that a city on a UTM zone's edge keeps its ids."""
     earlier = job.store.manifest(table)

@@ -54,7 +54,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
             yield draft.write(table, f"part-{bucket:05}"), float(filled(table["count"], 0).sum())
 
     trips = read_by_part(job, "trips", prefix=source).map(lambda part: pack(part[1]))
-    if has_people and source == "trips":  # dwell needs a user's trips together, as those from signalling already are
+    if has_people:  # dwell needs a user's trips together
         by_user = trips.flatMap(lambda own: split(own, np.where(own["user"] == NOBODY, own["edge"], own["user"])))
         trips = exchange(by_user, buckets).mapPartitions(joined)
     edges = trips.map(lambda own: edges_of(own, words)).flatMap(lambda own: split(own, own[:, 0]))

@@ -1,7 +1,6 @@
-"""Committed tables as RDDs. Files of one name hold the same users in every table, so no shuffle is needed."""
+"""Committed tables as RDDs of Arrow tables."""
 
-from collections import defaultdict
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,21 +10,28 @@ from citytide.jobs.context import Job
 from citytide.storage.store import read_parts
 from citytide.udfs.columns import filled
 
+_ROWS_PER_TASK = 1_000_000
 
-def read_by_part(job: Job, *tables: str, prefix: str = "") -> RDD:
-    """A task for each part of the first table whose name starts with `prefix`, holding (part, table, table, ...)."""
-    paths: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for table in tables:
-        for path in job.store.paths(table):
-            paths[path.stem][table].append(path)
-    parts = [
-        (part, dict(files)) for part, files in sorted(paths.items()) if tables[0] in files and part.startswith(prefix)
+
+def read_by_part(job: Job, table: str, prefix: str = "") -> RDD:
+    """(name, rows) for each file whose name starts with `prefix`. Small files share a task."""
+    version = job.store.version(table)
+    files = [
+        (name.removesuffix(".parquet"), path) for name, path in version.located().items() if name.startswith(prefix)
     ]
-    return job.context.parallelize(parts, max(1, len(parts))).map(
-        lambda part: (part[0], *(read_parts(table, part[1].get(table, [])) for table in tables))
-    )
+    tasks = min(len(files), max(job.context.defaultParallelism, version.manifest.rows // _ROWS_PER_TASK))
+    return job.context.parallelize(files, max(1, tasks)).mapValues(lambda path: read_parts(table, [path]))
 
 
-def by_user_and_time(rows: pa.Table) -> pa.Table:
-    """Sort rows that are in time order within each user, as a part's files are when read day by day."""
-    return rows.take(np.argsort(filled(rows["user"], 0), kind="stable"))
+def whole_users(tables: RDD, tasks: int) -> RDD:
+    """Tables that each hold all the rows of their users, by user and `start`."""
+
+    def split(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        task = filled(rows["user"], 0) % tasks
+        return ((number, rows.filter(task == number)) for number in np.unique(task).tolist())
+
+    def join(parts: Iterable[pa.Table]) -> list[pa.Table]:
+        held = list(parts)
+        return [pa.concat_tables(held).sort_by([("user", "ascending"), ("start", "ascending")])] if held else []
+
+    return tables.flatMap(split).partitionBy(tasks, int).values().mapPartitions(join)

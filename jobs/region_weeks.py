@@ -1,5 +1,6 @@
 """`region_weeks`: a tensor for each region and week, as a Petastorm dataset."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,14 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.conf.tables import CROWD_CHANNELS, FLOW_CHANNELS
+from citytide.jobs.anchors import period_group
 from citytide.jobs.context import Built, Job
+from citytide.jobs.groups import keep_current, shares, week_runs
 from citytide.jobs.local_days import LocalDays
-from citytide.jobs.parts import by_user_and_time, read_by_part
+from citytide.jobs.parts import read_by_part
 from citytide.jobs.shuffle import sum_by_region
+from citytide.jobs.stored_stays import StoredStays, in_order
+from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs import crowds
 from citytide.udfs.columns import filled, positions_in, run_bounds, seconds
@@ -21,37 +26,85 @@ _ROW_GROUP = 512
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
+    facts: dict[str, Any]
     if job.config.inputs.signalling:
-        facts = job.store.committed("stays").facts
-        days = LocalDays.from_facts(job.config, facts["inputs"]["signalling"])
-        users = read_by_part(job, "stays", "anchors").map(lambda part: (by_user_and_time(part[1]), part[2]))
-        weeks = crowd_weeks(users, pa.array(facts["regions"], pa.string()), days)
-        shape: dict[str, Any] = {"channels": CROWD_CHANNELS, "slots": SLOTS, "support": "people"}
+        files, stamps = _from_stays(job, draft)
+        facts = {"channels": CROWD_CHANNELS, "slots": SLOTS, "support": "people", "stamps": stamps}
     else:
-        weeks = _flow_weeks(job)
-        shape = {"channels": FLOW_CHANNELS, "slots": 24, "support": "events"}
-    written = weeks.map(lambda part: draft.write(part[1], part[0], _ROW_GROUP) if len(part[1]) else {}).collect()
-    files = {name: rows for part in written for name, rows in part.items()} or draft.write_empty()
+        files, facts = _write(draft, _flow_weeks(job)), {"channels": FLOW_CHANNELS, "slots": 24, "support": "events"}
+    files = files or draft.write_empty()
 
     from citytide.storage.petastorm_adapter import add_metadata
 
-    add_metadata(draft, files, {"x": len(shape["channels"]) * 7 * shape["slots"], "covered": 7 * shape["slots"]})
-    return (Built(files, shape),)
+    add_metadata(draft, files, {"x": len(facts["channels"]) * 7 * facts["slots"], "covered": 7 * facts["slots"]})
+    return (Built(files, facts),)
 
 
-def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays) -> RDD:
-    """From (stays by user and time, anchors) pairs that hold whole users, to (part, table) pairs."""
+def _write(draft: Draft, parts: RDD) -> dict[str, int]:
+    written = parts.map(lambda part: draft.write(part[1], part[0], _ROW_GROUP) if len(part[1]) else {}).collect()
+    return {name: rows for part in written for name, rows in part.items()}
+
+
+def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]:
+    """A group of files for each week."""
+    stays, anchors = StoredStays.of(job), job.store.version("anchors")
+    if not stays.facts.get("groups"):
+        return {}, {}
+    days = LocalDays.from_facts(job.config, stays.facts["inputs"]["signalling"])
+    timeline, covered, periods = days.timeline, days.covered, [period_group(days, day) for day in days.periods["first"]]
+    period_of_day, anchor_facts = _period_of_day(days), anchors.manifest.facts
+
+    def periods_in(first_day: int, end_day: int) -> list[str]:
+        return periods[period_of_day[first_day] : period_of_day[end_day - 1] + 1]
+
+    stamps = {
+        f"{timeline.date(day)}-": digest(
+            *(job.config.crowds.model_dump(), job.config.timezone, stays.stamp(timeline, day, day + 7)),
+            [anchor_facts["stamps"][period] for period in periods_in(day, day + 7)],
+            np.packbits(covered[day : day + 7]).tolist(),
+        )
+        for day in range(0, timeline.days, 7)
+    }
+    (files, stale), regions = keep_current(job, draft, stamps), pa.array(stays.facts["regions"], pa.string())
+    for weeks in week_runs(stale):
+        since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
+        own = stays.shares_within(since, until, job.context.defaultParallelism)
+        parts = {period: anchor_facts["parts"][period] for period in periods_in(7 * weeks.start, 7 * weeks.stop)}
+        pairs = [
+            pair
+            for pair in zip(own, shares("anchors", anchors.located(), parts, len(own)), strict=True)
+            if pair[0].files
+        ]
+        if pairs:
+            users = job.context.parallelize(pairs, len(pairs)).map(
+                lambda pair: (in_order(pair[0].read()), pair[1].read())
+            )
+            files |= _write(draft, crowd_weeks(users, regions, days, weeks))
+    return files, stamps
+
+
+def _period_of_day(days: LocalDays) -> np.ndarray:
+    return np.maximum(np.searchsorted(days.periods["first"], np.arange(days.timeline.days), side="right") - 1, 0)
+
+
+def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range) -> RDD:
+    """From (stays by user and time, anchors) pairs that hold whole users, to (part, table) pairs for these weeks."""
     timeline, covered = days.timeline, days.covered.reshape(-1, 7 * SLOTS)
-    firsts, long_s = days.periods["first"], round(days.config.crowds.long_hours * 3600)
-    period_of_day = np.maximum(np.searchsorted(firsts, np.arange(timeline.days), side="right") - 1, 0)
+    periods, period_of_day, long_s = (
+        len(days.periods),
+        _period_of_day(days),
+        round(days.config.crowds.long_hours * 3600),
+    )
+    since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
 
     def count(stays: pa.Table, anchors: pa.Table) -> np.ndarray:
+        stays = stays.filter((seconds(stays["start"]) < until) & (seconds(stays["end"]) > since))
         user = filled(stays["user"], 0)
         bounds, visits = run_bounds(user), np.empty(len(user), crowds.VISIT)
-        visits["start"], visits["end"] = seconds(stays["start"]), seconds(stays["end"])
+        visits["start"], visits["end"] = seconds(stays["start"]).clip(since), seconds(stays["end"]).clip(max=until)
         visits["lon"], visits["lat"] = filled(stays["lon"], np.nan), filled(stays["lat"], np.nan)
         visits["region"] = positions_in(stays["region"], regions)
-        people = np.full((len(bounds) - 1, len(firsts)), np.array((-1, -1, 0, np.nan, np.nan), crowds.PERSON))
+        people = np.full((len(bounds) - 1, periods), np.array((-1, -1, 0, np.nan, np.nan), crowds.PERSON))
         row = positions_in(anchors["user"], pa.array(user[bounds[:-1]]))
         anchors = anchors.filter(row >= 0)
         first_day = filled(anchors["period"].cast(pa.int32()), 0) - timeline.monday
@@ -61,14 +114,23 @@ def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays) -> RDD:
             people[anchor][own] = positions_in(anchors[f"{anchor}_region"], regions)
         for axis in ("home_lon", "home_lat"):
             people[axis][own] = filled(anchors[axis], np.nan)
-        return crowds.crowd_increments(visits, bounds, people, period_of_day, long_s, timeline)
+        increments = crowds.crowd_increments(visits, bounds, people, period_of_day, long_s, timeline)
+        increments["cell"] -= weeks.start * crowds.CELLS_PER_WEEK
+        return increments
 
-    def finish(first: int, sums: np.ndarray) -> tuple[str, pa.Table]:
-        x, people = crowds.finish(sums.reshape(len(sums), len(covered), crowds.CELLS_PER_WEEK), timeline)
-        return f"part-{first:07}", _rows(regions[first:], timeline.monday, x, covered, people)
+    def finish(first: int, sums: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        return first, *crowds.finish(sums.reshape(len(sums), len(weeks), crowds.CELLS_PER_WEEK), timeline, weeks.start)
+
+    def by_week(first: int, x: np.ndarray, people: np.ndarray) -> Iterator[tuple[str, pa.Table]]:
+        for at, week in enumerate(weeks):
+            rows = _rows(
+                regions[first:], timeline.monday + 7 * week, x[:, at, None], covered[week, None], people[:, at, None]
+            )
+            yield f"{timeline.date(7 * week)}-part-{first:07}", rows
 
     increments = users.map(lambda pair: count(*pair))
-    return sum_by_region(increments, len(regions), len(covered) * crowds.CELLS_PER_WEEK, finish)
+    summed = sum_by_region(increments, len(regions), len(weeks) * crowds.CELLS_PER_WEEK, finish)
+    return summed.flatMap(lambda part: by_week(*part))
 
 
 def _flow_weeks(job: Job) -> RDD:

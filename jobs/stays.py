@@ -1,84 +1,163 @@
-"""Signalling to `stays`, and in the same pass over each user to `anchors`."""
+"""Signalling to `stays`, for the days that need it, spliced into those that are stored; and then to `anchors`."""
 
 import logging
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from citytide.jobs.accounts import Outcome, account, keep_earlier_days
-from citytide.jobs.anchors import AnchorFinder
-from citytide.jobs.by_user import shuffle_by_user
+from citytide.jobs import anchors
+from citytide.jobs.accounts import Outcome, count_regions, total
+from citytide.jobs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.context import Built, Job
-from citytide.jobs.feed import open_feed
-from citytide.jobs.locating import check_overlap, city_centre, make_locator, regions_in
+from citytide.jobs.groups import Share, keep_groups, shares
+from citytide.jobs.local_days import LocalDays
+from citytide.jobs.locating import Centre, check_overlap, city_centre, make_locator, places_recipe
+from citytide.jobs.renewal import Renewal
+from citytide.jobs.stored_stays import StoredStays, in_order, stays_array, stays_table, write_by_day
 from citytide.jobs.survey import check_rhythm
+from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs.cleaning import Ledger
-from citytide.udfs.columns import instants
 from citytide.udfs.locators import Locator
-from citytide.udfs.stays import find_stays, rules_from
-from citytide.udfs.timeline import SLOTS, Timeline
+from citytide.udfs.stays import STAY, Rules, rules_from
+from citytide.udfs.timeline import ALWAYS, SLOTS, Timeline, midnight
+from citytide.udfs.windows import day_checksums, find_stays, reach_days, splice
 
 log = logging.getLogger(__name__)
+_NO_STAYS = np.empty(0, STAY)
 
 
-def build(job: Job, stays_draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
-    feed = open_feed(job, "signalling")
-    by_user = shuffle_by_user(job, feed)
-    centre = city_centre(job, "stays", by_user.survey.counts.centre)
-    locator = make_locator(job.config, centre)
-    rules, timeline = rules_from(job.config.stays), by_user.days.timeline
-    anchors = AnchorFinder(by_user.days, locator)
+def build(job: Job, draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
+    config, rules = job.config, rules_from(job.config.stays)
+    settings = config.stays.model_dump(), config.anchors.home_hours
+    renewal = Renewal(job, "stays", "signalling", settings, job.recipe["inputs"].get("towers"))
+    feed = renewal.plan(lambda roles: reach_days(rules, "end" in roles))
+    before = {} if renewal.is_whole else renewal.earlier
+    stored = StoredStays.of(job) if before else StoredStays({}, {}, {})
+    # New regions and forgotten people need no raw file: the stored stays are written again.
+    is_marked_alike = before.items() >= _marks(job, before.get("centre")).items()
+    since, until = renewal.cuts if is_marked_alike else ALWAYS
+    silence_s = renewal.is_blind * max(rules.max_gap_s, rules.max_night_gap_s)
+    opened = stored.groups_within(since - silence_s, until + rules.min_s) if since < until else {}
+    buckets = stored.tasks_for(opened, job.context.defaultParallelism)
+    by_user = shuffle_by_user(job, feed, renewal.wanted, buckets) if feed else None
+    days = renewal.absorb(by_user.survey if by_user else None)
+    centre = before.get("centre") or city_centre(job, "stays", by_user.survey.counts.centre if by_user else None)
+    marks = _marks(job, centre)
+    if days is None:  # every day is forgotten, or lies outside the dates asked for
+        facts = {"inputs": {"signalling": renewal.facts()}, "centre": centre, "regions": [], "checksums": {}} | marks
+        return Built({}, facts), Built({})
+
+    locator, number = make_locator(config, centre), before.get("round", 0) + 1
+    writer = _Writer(
+        *(draft, number, locator, rules, days.timeline, _day_starts(days, stored), np.array(job.forgotten.people, int)),
+        *(renewal.cuts, renewal.is_blind, renewal.follows_forgotten, renewal.book.reach),
+        (anchors.AnchorFinder(days, locator), anchors_draft) if renewal.is_whole else None,
+    )
+    buckets = by_user.buckets if by_user else buckets
+    old = shares("stays", stored.located, opened, buckets)
+    if by_user:
+        outcome = _renew(job, by_user, renewal.days_read, writer, old)
+    else:
+        outcome = total(job.context.parallelize(old, buckets).map(writer.rewrite)) if opened else Outcome()
+
+    groups = {name: extent for name, extent in before.get("groups", {}).items() if name not in opened}
+    files = keep_groups(job, draft, groups) | outcome.files.get("stays", {})
+    regions = Counter(before.get("stays_per_region", {}))
+    regions.update(outcome.regions)
+    checksums = Counter(before.get("checksums", {}))
+    checksums.update(outcome.checksums)
+    facts: dict[str, Any] = marks | {
+        "inputs": {"signalling": renewal.facts(outcome.ledger)},
+        "centre": centre,
+        "round": number,
+        "groups": groups | {name: (buckets, *extent) for name, extent in outcome.extents.items()},
+        "stays_per_region": dict(+regions),
+        "checksums": {day: value % 2**64 for day, value in checksums.items() if value % 2**64},
+    }
+    now = StoredStays(files, draft.located(sorted(files)), facts)
+    anchored = anchors.build(job, anchors_draft, now, days, locator, (outcome, buckets) if renewal.is_whole else None)
+    facts["regions"] = sorted({*+regions, *(name for own in anchored.facts["regions"].values() for name in own)})
+    if not files:
+        stays = config.stays
+        log.info(f"  Nobody stays within {stays.radius_m:g} m for {stays.min_minutes:g} minutes: the tables are empty.")
+    return Built(files, facts), anchored
+
+
+def _marks(job: Job, centre: Centre) -> dict[str, Any]:
+    return {"places": digest(places_recipe(job), centre), "forgotten": digest(job.forgotten.people)}
+
+
+def _renew(job: Job, by_user: ByUser, days: LocalDays, writer: "_Writer", old: list[Share]) -> Outcome:
+    timeline = days.timeline
+    shared = job.context.broadcast(old) if any(share.files for share in old) else None
 
     def task(bucket: int, records: np.ndarray, bounds: np.ndarray, ledger: Ledger) -> Outcome:
-        stays = find_stays(records, bounds, rules, timeline, ledger)
-        stay_rows, anchor_rows, part = stays_table(stays, locator), anchors.table(stays), f"part-{bucket:05}"
-        slots = timeline.slots_of(stays["start"])
-        follows_a_stay = (stays["user"][1:] == stays["user"][:-1]) & (stays["start"][1:] - stays["end"][:-1] < 7200)
-        return Outcome(
-            {
-                "stays": _write_by_day(stays_draft, stay_rows, slots // SLOTS, timeline, part),
-                "anchors": anchors_draft.write(anchor_rows, part) if len(anchor_rows) else {},
-            },
-            set(regions_in(stay_rows["region"], anchor_rows["home_region"], anchor_rows["work_region"])),
-            len(stays),
-            len(stays) - stay_rows["region"].null_count,
-            np.bincount(slots[1:][follows_a_stay] % SLOTS // 2, minlength=24),
-            ledger,
-        )
+        found = find_stays(records, bounds, writer.cuts[0], writer.reach, writer.rules, timeline, ledger)
+        slots = timeline.slots_of(found["start"])
+        follows_a_stay = (found["user"][1:] == found["user"][:-1]) & (found["start"][1:] - found["end"][:-1] < 7200)
+        moves = np.bincount(slots[1:][follows_a_stay] % SLOTS // 2, minlength=24)
+        share = shared.value[bucket] if shared else Share("stays", bucket, 0, [])
+        return writer.rewrite(share, found) + Outcome(moves_per_hour=moves, ledger=ledger)
 
-    outcome = sum(by_user.map(task).collect(), Outcome())
-    facts = account(job, by_user.survey, outcome.ledger)
-    keep_earlier_days(job, "stays", "signalling", facts)
-    check_overlap(feed.path, outcome.located, outcome.places, by_user.survey)
-    check_rhythm(job.config, feed.path, outcome.moves_per_hour, by_user.days)
-    if not outcome.places:
-        stays = job.config.stays
-        log.info(f"  Nobody stays within {stays.radius_m:g} m for {stays.min_minutes:g} minutes: the tables are empty.")
-    elif outside := outcome.places - outcome.located:
+    outcome = total(by_user.map(task, days))
+    check_overlap(by_user.survey.path, outcome.located, outcome.places, by_user.survey)
+    check_rhythm(job.config, by_user.survey.path, outcome.moves_per_hour, by_user.days)
+    if outside := outcome.places - outcome.located:
         log.info(f"  {outside:,} stays lie outside every region")
-    shared = {"inputs": {"signalling": facts}, "centre": centre, "regions": sorted(outcome.regions)}
-    return Built(outcome.files["stays"], shared), Built(outcome.files["anchors"])
+    return outcome
 
 
-def stays_table(stays: np.ndarray, locator: Locator) -> pa.Table:
-    lon, lat = stays["lon"].copy(), stays["lat"].copy()
-    return pa.table(
-        {
-            "user": stays["user"].copy(),
-            "start": instants(stays["start"]),
-            "end": instants(stays["end"]),
-            "lon": lon,
-            "lat": lat,
-            "region": locator.locate(lon, lat),
-        }
-    )
+def _day_starts(days: LocalDays, stored: StoredStays) -> tuple[int, np.ndarray]:
+    """The first day and each midnight, of the table as it was and as it will be."""
+    known = [
+        days.timeline.monday,
+        days.timeline.monday + days.timeline.days,
+        *map(int, stored.facts.get("checksums", {})),
+    ]
+    return min(known), np.array([midnight(day, days.config.timezone) for day in range(min(known), max(known) + 2)])
 
 
-def _write_by_day(draft: Draft, rows: pa.Table, day: np.ndarray, timeline: Timeline, part: str) -> dict[str, int]:
-    rows = rows.take(np.argsort(day.astype(np.int16), kind="stable"))
-    sizes = np.bincount(day)
-    files: dict[str, int] = {}
-    for index in np.flatnonzero(sizes).tolist():
-        files |= draft.write(rows.slice(sizes[:index].sum(), sizes[index]), f"day={timeline.date(index)}/{part}")
-    return files
+@dataclass(frozen=True)
+class _Writer:
+    draft: Draft
+    round_number: int
+    locator: Locator
+    rules: Rules
+    timeline: Timeline
+    day_starts: tuple[int, np.ndarray]
+    forgotten: np.ndarray
+    cuts: tuple[int, int]
+    is_blind: bool
+    follows_forgotten: bool
+    reach: int
+    anchoring: tuple[anchors.AnchorFinder, Draft] | None  # in the same pass, where the task has all of its users' stays
+
+    def rewrite(self, share: Share, found: np.ndarray = _NO_STAYS) -> Outcome:
+        """Put `found` between the cuts in this share of the stored stays. Counts are reported as changes."""
+        stays, outcome = found, Outcome()
+        if self.cuts != ALWAYS:
+            old_rows = in_order(share.read())
+            stays = old = stays_array(old_rows)
+            outcome.regions.subtract(count_regions(old_rows["region"]))
+            outcome.checksums.subtract(self._checksums(old))
+            if self.cuts[0] < self.cuts[1]:
+                overlap_s = 0 if self.follows_forgotten else self.rules.min_s
+                stays = splice(old, found, self.cuts[0], overlap_s, self.is_blind, self.rules, self.timeline)
+                stays = splice(stays, old, self.cuts[1], self.rules.min_s, False, self.rules, self.timeline)
+        if len(self.forgotten):
+            stays = stays[~np.isin(stays["user"], self.forgotten)]
+        rows = stays_table(stays, self.locator)
+        outcome.regions.update(count_regions(rows["region"]))
+        outcome.checksums.update(self._checksums(stays))
+        outcome.places, outcome.located = len(rows), len(rows) - rows["region"].null_count
+        outcome.files["stays"], outcome.extents = write_by_day(
+            self.draft, rows, stays, self.timeline, self.round_number, share.bucket
+        )
+        return outcome + self.anchoring[0].write(self.anchoring[1], stays, share.bucket) if self.anchoring else outcome
+
+    def _checksums(self, stays: np.ndarray) -> dict[str, int]:
+        first, midnights = self.day_starts
+        return {str(first + day): value for day, value in enumerate(day_checksums(stays, midnights).tolist()) if value}

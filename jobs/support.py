@@ -46,7 +46,8 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     def finish(parts: Iterable[tuple[None, tuple[np.ndarray, np.ndarray]]]) -> Iterator[dict[str, int]]:
         for _, (events, pairs) in parts:
             people = np.bincount(pairs >> 40, minlength=len(regions)) if has_people else pa.nulls(len(regions))
-            yield draft.write(pa.table({"region": regions, "people": people, "events": events}), "part-0")
+            rows = pa.table({"region": regions, "people": people, "events": events})
+            yield draft.write(rows.filter(events > 0), "part-0")
 
     parts = read_by_part(job, entry, prefix=source or "").map(count).keyBy(lambda _: None)
     written = parts.reduceByKey(add, 1, lambda _: 0).mapPartitions(finish).collect()

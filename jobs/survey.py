@@ -1,9 +1,10 @@
 """What the first pass over an input found, and whether the run may go on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import groupby
 from operator import add
 from typing import Any
 
@@ -13,12 +14,15 @@ from pyspark import RDD, AccumulatorParam
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.jobs.context import Job
+from citytide.jobs.daybook import Contents
 from citytide.jobs.feed import Feed
 from citytide.jobs.local_days import LocalDays
+from citytide.storage.digests import digest
 from citytide.storage.reading import Batch
-from citytide.udfs.coverage import main_span, outage_hours, quietest_hour_if_shifted
-from citytide.udfs.tally import FAULTS, UNKNOWN_PLACE, Counts, Tally
-from citytide.udfs.timeline import local_date
+from citytide.storage.reading.listing import file_key
+from citytide.udfs.coverage import main_days, outage_hours, quietest_hour_if_shifted, span_of
+from citytide.udfs.tally import FAULTS, QUARTER_S, UNKNOWN_PLACE, Counts, Tally
+from citytide.udfs.timeline import local_date, local_days
 
 MAX_SPAN_DAYS = 3660
 # Phones report at a steady rate, so half of it missing is an outage. Demand for trips swings far more.
@@ -33,6 +37,8 @@ class Survey:
     counts: Counts
     days: LocalDays | None  # None where the input has no times
     unknown_ids: dict[str, int]  # the commonest towers, stops or regions that no table lists
+    files: dict[str, Contents]
+    path: str
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -59,31 +65,48 @@ class Surveyor:
         self._reports = job.context.accumulator({}, _ByTask())
 
     def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]]) -> RDD:
-        reports = self._reports
+        reports, zone = self._reports, self._config.timezone
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
-            tally = Tally()
+            tally, total, files = Tally(), Tally().counts(), {}
 
-            def counted() -> Iterator[Batch]:
-                for batch in batches:
-                    tally.malformed += batch.malformed
-                    tally.garbled += batch.garbled
-                    yield batch
+            def counted() -> Iterator[Batch]:  # a task has screened each batch before it asks for the next
+                nonlocal total
+                for path, own in groupby(batches, lambda batch: getattr(batch, "path", None)):
+                    head = ""
+                    for batch in own:
+                        head = head or digest(str(batch.rows[:1].to_pylist()))[:4]
+                        tally.malformed += batch.malformed
+                        tally.garbled += batch.garbled
+                        yield batch
+                    total += (counts := tally.take())
+                    files[file_key(path) if path else ""] = _contents(counts, head, zone)
 
             yield from task(number, counted(), tally)
-            reports.add({number: tally.counts()})
+            reports.add({number: (total, files)})
 
         return self._feed.map(run)
 
-    def result(self) -> Survey:
-        """Call once the pass has run. Raises if too little of the input could be used."""
-        feed, config, by_task = self._feed, self._config, self._reports.value
+    @property
+    def files(self) -> dict[str, Contents]:
+        days: dict[str, Counter[int]] = defaultdict(Counter)
+        undated, heads = defaultdict[str, Any](int), dict[str, str]()
+        for _, (_, files) in sorted(self._reports.value.items()):
+            for key, (own_days, own_undated, head) in files.items():
+                days[key].update(own_days)
+                undated[key] += own_undated
+                heads.setdefault(key, head)
+        return {
+            key: Contents(days=dict(sorted(days[key].items())), undated=undated[key].tolist(), head=head)
+            for key, head in heads.items()
+        }
+
+    def require_readable(self, among: int = 0) -> Counts:
+        """Call once the pass has run. Faults are judged as a share of the rows, or of `among` if that is more."""
+        feed, by_task = self._feed, {task: counts for task, (counts, _) in self._reports.value.items()}
         counts = reduce(add, by_task.values(), Tally().counts())
-        unknown = dict(sorted(Counter(counts.unknown_ids).items(), key=lambda item: (-item[1], item[0]))[:10])
         total = int(counts.records.sum()) + counts.malformed
-        if total == 0:
-            raise CitytideError(f"{feed.path} holds no rows. Check the path of the {feed.name} input.")
-        if counts.unreadable > config.quality.max_unreadable_share * total:
+        if counts.unreadable > self._config.quality.max_unreadable_share * max(total, among):
             worst = max(sorted(by_task), key=lambda task: by_task[task].unreadable)
             causes = {"malformed": counts.malformed} | dict(
                 zip(FAULTS[1:], counts.records.sum(axis=0)[1:], strict=True)
@@ -94,6 +117,15 @@ class Surveyor:
                 + (f"For one, {fault.rstrip('.')}. " if (fault := feed.first_fault(worst)) else "")
                 + "Mend the file or its `columns`, or raise quality.max_unreadable_share."
             )
+        return counts
+
+    def result(self) -> Survey:
+        """Call once the pass has run. Raises if too little of the input could be used."""
+        feed, config, counts, files = self._feed, self._config, self.require_readable(), self.files
+        unknown = dict(sorted(Counter(counts.unknown_ids).items(), key=lambda item: (-item[1], item[0]))[:10])
+        total = int(counts.records.sum()) + counts.malformed
+        if total == 0:
+            raise CitytideError(f"{feed.path} holds no rows. Check the path of the {feed.name} input.")
         missing = int(counts.records[:, UNKNOWN_PLACE].sum())
         if missing > _MAX_UNPLACED_SHARE * total:
             raise CitytideError(
@@ -104,21 +136,32 @@ class Surveyor:
             raise CitytideError(
                 f"{feed.path}: none of its {total:,} rows has a usable position. Check `columns` and `crs`."
             )
-        return Survey(feed.name, counts, self._days(counts), unknown)
+        main = main_days(sum((Counter(contents.days) for contents in files.values()), Counter()))
+        day = local_days(counts.quarters * QUARTER_S, config.timezone)
+        inside = (day >= main.start) & (day < main.stop)
+        usual = replace(counts, **{name: getattr(counts, name)[inside] for name in ("quarters", "records", "volume")})
+        return Survey(feed.name, counts, days_of(config, feed.name, feed.path, usual), unknown, files, feed.path)
 
-    def _days(self, counts: Counts) -> LocalDays | None:
-        span = main_span(counts)
-        if span is None:
-            return None
-        if span[1] - span[0] > MAX_SPAN_DAYS * 86_400:
-            first, last = (local_date(instant, self._config.timezone) for instant in span)
-            raise CitytideError(
-                f"{self._feed.path} runs from {first} to {last}, past the limit of {MAX_SPAN_DAYS:,} days. "
-                "Check how its times are read, with `citytide check`, or split it."
-            )
-        days = LocalDays(self._config, span)
-        floor = _OUTAGE_FLOOR.get(self._feed.name, _DEMAND_OUTAGE_FLOOR)
-        return replace(days, outages=tuple(outage_hours(counts, days.timeline, span, days.working, floor).tolist()))
+
+def _contents(counts: Counts, head: str, timezone: str) -> tuple[dict[int, int], np.ndarray, str]:
+    days, row = np.unique(local_days(counts.quarters[1:] * QUARTER_S, timezone), return_inverse=True)
+    records = np.bincount(row, counts.records[1:].sum(axis=1), len(days)).astype(int)
+    return dict(zip(days.tolist(), records.tolist(), strict=True)), np.append(counts.records[0], counts.malformed), head
+
+
+def days_of(config: Config, name: str, path: str, counts: Counts) -> LocalDays | None:
+    """The days that these counts span, with their outages."""
+    span = span_of(counts)
+    if span is None:
+        return None
+    if span[1] - span[0] > MAX_SPAN_DAYS * 86_400:
+        first, last = (local_date(instant, config.timezone) for instant in span)
+        raise CitytideError(
+            f"{path} runs from {first} to {last}, past the limit of {MAX_SPAN_DAYS:,} days. "
+            "Check how its times are read, with `citytide check`, or split it."
+        )
+    days, floor = LocalDays(config, span), _OUTAGE_FLOOR.get(name, _DEMAND_OUTAGE_FLOOR)
+    return replace(days, outages=tuple(outage_hours(counts, days.timeline, span, days.working, floor).tolist()))
 
 
 def check_rhythm(config: Config, path: str, moves_per_hour: np.ndarray, days: LocalDays) -> None:

@@ -12,7 +12,7 @@ from citytide.jobs.context import Built, Job
 from citytide.jobs.feed import open_feed, task_count
 from citytide.jobs.local_days import LocalDays
 from citytide.jobs.locating import make_locator, regions_in
-from citytide.jobs.parts import read_by_part
+from citytide.jobs.parts import read_by_part, whole_users
 from citytide.jobs.shuffle import blocks_of, exchange
 from citytide.jobs.survey import Surveyor
 from citytide.jobs.trips import ENDS
@@ -62,10 +62,11 @@ def _from_taxis(job: Job) -> tuple[RDD, dict[str, Any]]:
     names, days = trips.facts["regions"], LocalDays.from_facts(job.config, trips.facts["inputs"]["taxis"])
     regions, timeline, covered = pa.array(names, pa.string()), days.timeline, days.covered.ravel()
     max_minutes = job.config.transfers.max_minutes
-    moves = read_by_part(job, "trips", prefix="taxis").map(
-        lambda part: empty_runs(part[1], regions, timeline, covered, max_minutes)
-    )
     fares = sum(rows for name, rows in trips.files.items() if name.startswith("taxis"))
+    by_taxi = whole_users(
+        read_by_part(job, "trips", "taxis").values(), task_count(4 * fares, job.context.defaultParallelism)
+    )
+    moves = by_taxi.map(lambda rows: empty_runs(rows, regions, timeline, covered, max_minutes))
     return _combined(moves, fares, regions, counted=True), {"source": "taxis", "regions": names}
 
 

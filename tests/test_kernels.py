@@ -80,7 +80,7 @@ def test_a_flood_is_dropped_while_its_blocks_arrive():
     block[:, blocks.TIME], block[100, blocks.USER_LOW] = start, 1
     ledger = new_ledger(timeline)
     kept = without_floods(((tag, block) for tag in range(50)), 5, 300, 200, timeline, ledger)
-    assert (kept[:, blocks.USER_LOW].tolist(), ledger.by_day[0, SHARED_ID]) == ([1] * 50, 5000)
+    assert (kept[:, blocks.USER_LOW].tolist(), ledger.by_half[0, SHARED_ID]) == ([1] * 50, 5000)
 
 
 def test_distances_are_within_a_thousandth_of_the_great_circle():

@@ -40,16 +40,6 @@ def test_only_what_is_stale_is_built(city, caplog):
     records({"a": dwell(32, 34, 0)}).to_csv(city.parent / "raw" / "tuesday.csv", index=False)
     assert built(caplog, city, "flows") == everything
     assert spans(city.parent / "out", "a") == [(8, 10), (11, 12), (32, 34)]
-    assert len(list((city.parent / "out" / "private" / ".versions").iterdir())) == 3
-
-
-def test_days_whose_files_are_gone_are_not_dropped(city):
-    output = citytide.run(city, "stays")
-    (city.parent / "raw" / "monday.csv").unlink()
-    records({"a": dwell(32, 34, 0)}).to_csv(city.parent / "raw" / "tuesday.csv", index=False)
-    with pytest.raises(citytide.CitytideError, match="2019-03-04"):
-        citytide.run(city, "stays")
-    assert spans(output, "a") == [(8, 10), (11, 12)]
 
 
 def test_another_key_stops_the_run(city, monkeypatch):
@@ -96,7 +86,11 @@ def test_check_says_what_a_run_would_do(city, capsys):
     assert main(["check", str(city)]) == 0
     lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.split("would do this:")[1].strip().splitlines()]
     states = dict(lines)
-    assert (states["stays"], states["trips"], states["ufai"]) == ("current", "build", "skip: it needs labels")
+    assert (states["stays"], states["trips"], states["ufai"]) == (
+        "current",
+        "build: it has not been built",
+        "skip: it needs labels",
+    )
 
 
 def test_pandas_opens_a_table_as_it_lies(tmp_path):

@@ -18,12 +18,13 @@ _JUMP_M, _JUMP_M_PER_S = 1000.0, 300.0
 
 
 class Ledger(NamedTuple):
-    by_day: np.ndarray  # day × measure
-    intervals: np.ndarray  # gaps between a user's records, by the nearest minute, a day or more last
+    by_half: np.ndarray  # half day × measure; what is judged by whole days stands in the first half
+    intervals: np.ndarray  # day × the nearest minute: gaps between a user's records of that day
 
 
 def new_ledger(timeline: Timeline) -> Ledger:
-    return Ledger(np.zeros((timeline.days, len(MEASURES)), np.int64), np.zeros(INTERVAL_MINUTES, np.int64))
+    days = timeline.days
+    return Ledger(np.zeros((2 * days, len(MEASURES)), np.int64), np.zeros((days, INTERVAL_MINUTES), np.int64))
 
 
 class Trace(NamedTuple):
@@ -45,28 +46,39 @@ def empty_trace(bounds: np.ndarray) -> Trace:
 
 @inlined
 def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trace, ledger: Ledger) -> int:
-    """Unpack one user's sorted records into `trace`, one per second, and return how many remain."""
-    if is_shared(records, max_per_day):
-        for i in range(len(records)):
-            ledger.by_day[day_of(timeline, np.int64(records[i, TIME])), SHARED_ID] += 1
-        return 0
+    """Unpack one user's sorted records into `trace`, one per second, and return how many remain.
+
+    Each local day is judged alone, so the result doesn't depend on which other days are read with it.
+    """
+    first, kept = 0, 0
+    while first < len(records):
+        day = day_of(timeline, np.int64(records[first, TIME]))
+        end, midnight = first + 1, timeline.day_start[day + 1]
+        while end < len(records) and records[end, TIME] < midnight:
+            end += 1
+        if is_shared(records[first:end], max_per_day):
+            ledger.by_half[2 * day, SHARED_ID] += end - first
+        else:
+            ledger.by_half[2 * day, USERS] += 1
+            kept = _clean_day(records[first:end], trace, kept, ledger.by_half[2 * day], ledger.intervals[day])
+        first = end
+    return kept
+
+
+@inlined
+def _clean_day(records: np.ndarray, trace: Trace, first: int, measures: np.ndarray, intervals: np.ndarray) -> int:
     times, extras, lons, lats = trace
-    by_day, intervals = ledger
     extra_word = EXTRA if records.shape[1] > EXTRA else TIME
-    kept, day, midnight, previous = np.uint64(0), 0, 0, -1
+    kept, previous = np.uint64(first), -1
     for i in range(len(records)):
         time, lon, lat = np.int64(records[i, TIME]), degrees(records[i, LON]), degrees(records[i, LAT])
-        if time >= midnight:
-            day = day_of(timeline, time)
-            midnight = timeline.day_start[day + 1]
-            by_day[day, USERS] += 1
         if time == previous:
-            by_day[day, DUPLICATE] += 1
+            measures[DUPLICATE] += 1
             # Of two places in one second, believe the one nearer to the record before.
             last, before = np.int64(kept) - 1, np.int64(kept) - 2
             same = lon == lons[last] and lat == lats[last]
             if same or (
-                before >= 0
+                before >= first
                 and squared_metres(lon, lat, lons[before], lats[before])
                 < squared_metres(lons[last], lats[last], lons[before], lats[before])
             ):
@@ -81,20 +93,11 @@ def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trac
 
 
 @inlined
-def _floods(records: np.ndarray, max_per_day: int) -> bool:
-    """Whether any 24 hours hold more than `max_per_day` of these sorted records."""
-    for i in range(max_per_day, len(records)):
-        if records[i, TIME] - records[i - max_per_day, TIME] < 86_400:
-            return True
-    return False
-
-
-@inlined
 def is_shared(records: np.ndarray, max_per_day: int) -> bool:
-    """A gateway or a placeholder id: it floods, or it is busy and keeps jumping faster than an airliner."""
-    if _floods(records, max_per_day):
+    """A gateway or a placeholder id, by one day's records: it floods, or keeps jumping faster than an airliner."""
+    if len(records) > max_per_day:
         return True
-    if not _floods(records, _BUSY_RECORDS_PER_DAY):
+    if len(records) <= _BUSY_RECORDS_PER_DAY:
         return False
     jumps = 0
     for i in range(1, len(records)):

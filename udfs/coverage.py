@@ -1,26 +1,33 @@
 """When a feed was really running, judged from its counts alone."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from citytide.udfs.tally import QUARTER_S, Counts
 from citytide.udfs.timeline import SLOTS, STEP_S, Timeline
 
-_STRAY_GAP_QUARTERS = 31 * 96
+_STRAY_GAP_DAYS = 31
 _STRAY_SHARE = 0.01
 _MIN_EXPECTED = 20  # below this, an empty hour or day may be chance
 
 
-def main_span(counts: Counts) -> tuple[int, int] | None:
-    """The first and last instant of the data, less a few records that lie over a month from the rest."""
-    dated = (counts.quarters > 0) & (counts.records[:, 0] > 0)
-    quarters, records = counts.quarters[dated], counts.records[dated, 0]
-    if not len(quarters):
-        return None
-    stretch = np.cumsum(np.diff(quarters, prepend=quarters[0]) > _STRAY_GAP_QUARTERS)
-    sizes = np.bincount(stretch, records)
+def main_days(records: Mapping[int, int]) -> range:
+    """From the first to the last day of the data, less a few records that lie over a month from the rest."""
+    if not records:
+        return range(0)
+    days = np.array(sorted(records))
+    stretch = np.cumsum(np.diff(days, prepend=days[0]) > _STRAY_GAP_DAYS)
+    sizes = np.bincount(stretch, [records[day] for day in days.tolist()])
     real = (sizes == sizes.max()) | ((sizes > 1) & (sizes >= _STRAY_SHARE * sizes.max()))
-    kept = quarters[real[stretch]]
-    return int(kept[0]) * QUARTER_S, (int(kept[-1]) + 1) * QUARTER_S - 1
+    kept = days[real[stretch]]
+    return range(kept[0], kept[-1] + 1)
+
+
+def span_of(counts: Counts) -> tuple[int, int] | None:
+    """The first and last instant of the sound records, to the quarter hour."""
+    quarters = counts.quarters[(counts.quarters > 0) & (counts.records[:, 0] > 0)]
+    return (int(quarters[0]) * QUARTER_S, (int(quarters[-1]) + 1) * QUARTER_S - 1) if len(quarters) else None
 
 
 def running_slots(timeline: Timeline, span: tuple[int, int]) -> np.ndarray:

@@ -41,11 +41,12 @@ def crowd_increments(
     return out[:count]
 
 
-def finish(sums: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+def finish(sums: np.ndarray, timeline: Timeline, first_week: int) -> tuple[np.ndarray, np.ndarray]:
     """From summed increments, region × week × cell, to tensors of that shape and distinct people (region × week)."""
     x = sums.reshape(*sums.shape[:2], 10, _WEEK).astype(np.float32)
     people = x[:, :, _PRESENT, _PEOPLE].copy()
-    exists = np.isin(np.arange(x.shape[1] * _WEEK), timeline.slot).reshape(-1, 1, _WEEK)  # clocks skip an hour
+    slots = first_week * _WEEK + np.arange(x.shape[1] * _WEEK)
+    exists = np.isin(slots, timeline.slot).reshape(-1, 1, _WEEK)  # clocks skip an hour
     x[:, :, _RESIDENTS:_MAX_RADIUS] = np.cumsum(x[:, :, _RESIDENTS:_MAX_RADIUS], axis=-1) * exists
     x[:, :, _PRESENT] = x[:, :, _BRIEF_LOCAL:_MAX_RADIUS].sum(axis=2)
     return x.reshape(sums.shape), people

@@ -6,13 +6,13 @@ from citytide.udfs.blocks import user_of
 from citytide.udfs.cleaning import DRIFT, Ledger, Trace, clean, empty_trace
 from citytide.udfs.distance import squared_metres
 from citytide.udfs.jit import inlined, kernel
-from citytide.udfs.timeline import Timeline, day_of
+from citytide.udfs.timeline import HALF_DAY_S, Timeline, half_of
 
 _MAX_M_PER_S = 200 / 3.6
 _GPS_ERROR_M = 200.0
 _MAX_WILD_FIXES = 5
 _MAX_GAP_S = 1800  # in a longer silence the meter may have changed anywhere
-_MIN_FARE_S = 60
+_MIN_FARE_S, _MAX_FARE_S = 60, HALF_DAY_S  # a longer one is a meter left on
 _IDLE_METER_S, _IDLE_METER_M = 300, 100.0
 
 FARE = np.dtype(
@@ -39,7 +39,7 @@ def find_fares(
                 pick_up = i
             elif not occupied[i] and pick_up >= 0:
                 moved = squared_metres(lon[pick_up], lat[pick_up], lon[i], lat[i]) >= _IDLE_METER_M**2
-                if time[i] - time[pick_up] >= (_MIN_FARE_S if moved else _IDLE_METER_S):
+                if (_MIN_FARE_S if moved else _IDLE_METER_S) <= time[i] - time[pick_up] <= _MAX_FARE_S:
                     fare = fares[found]
                     fare.user, fare.start, fare.end = user_of(records, bounds[taxi]), time[pick_up], time[i]
                     fare.origin_lon, fare.origin_lat = lon[pick_up], lat[pick_up]
@@ -66,7 +66,7 @@ def _drop_wild_fixes(trace: Trace, size: int, timeline: Timeline, ledger: Ledger
                 wild |= _reachable(trace, kept - 1, later) and not _reachable(trace, i, later)
             wild |= i == size - 1
         if wild:
-            ledger.by_day[day_of(timeline, trace.time[i]), DRIFT] += 1
+            ledger.by_half[half_of(timeline, trace.time[i]), DRIFT] += 1
         else:
             trace.time[kept], trace.extra[kept] = trace.time[i], trace.extra[i]
             trace.lon[kept], trace.lat[kept] = trace.lon[i], trace.lat[i]

@@ -8,7 +8,7 @@ import numpy as np
 
 from citytide.udfs.blocks import TIME, USER_HIGH, USER_LOW, traces
 from citytide.udfs.cleaning import SHARED_ID, Ledger
-from citytide.udfs.timeline import SLOTS, Timeline
+from citytide.udfs.timeline import Timeline
 
 
 def without_floods(
@@ -21,8 +21,8 @@ def without_floods(
 ) -> np.ndarray:
     """The blocks joined in the order of their tags, which keeps records in time order if they came so.
 
-    Whenever more than `budget` rows are held, ids that flood are dropped, then and from then on. Cleaning would set
-    them aside anyway, so the result doesn't depend on when that happens.
+    Whenever more than `budget` rows are held, the days on which an id floods are dropped, then and from then on.
+    Cleaning would set them aside anyway, so the result doesn't depend on when that happens.
     """
     held: list[tuple[Any, np.ndarray]] = []
     banned: list[int] = []
@@ -36,9 +36,9 @@ def without_floods(
     def allowed(block: np.ndarray) -> np.ndarray:
         if not banned:
             return block
-        dropped = np.isin(_users(block), np.array(banned, np.uint64))
-        days = timeline.slots_of(block[dropped, TIME].astype(np.int64)) // SLOTS
-        ledger.by_day[:, SHARED_ID] += np.bincount(days, minlength=timeline.days)
+        days = timeline.days_of(block[:, TIME].astype(np.int64))
+        dropped = np.isin(_user_days(block, days), np.array(banned, np.uint64))
+        ledger.by_half[::2, SHARED_ID] += np.bincount(days[dropped], minlength=timeline.days)
         return block[~dropped]
 
     for tag, block in blocks:
@@ -48,8 +48,8 @@ def without_floods(
             records, bounds = traces(joined())
             for user in np.flatnonzero(np.diff(bounds) > max_per_day):
                 trace = records[bounds[user] : bounds[user + 1]]
-                if (trace[max_per_day:, TIME] - trace[:-max_per_day, TIME] < 86_400).any():
-                    banned.append(int(_users(trace[:1])[0]))
+                flooded = np.flatnonzero(np.bincount(timeline.days_of(trace[:, TIME].astype(np.int64))) > max_per_day)
+                banned += _user_days(trace[:1], flooded).tolist()
             held.append((tag, allowed(records)))
             del records
             rows = len(held[0][1])
@@ -57,5 +57,6 @@ def without_floods(
     return joined()
 
 
-def _users(block: np.ndarray) -> np.ndarray:
-    return block[:, USER_LOW] | block[:, USER_HIGH].astype(np.uint64) << np.uint64(32)
+def _user_days(block: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Pseudonyms lie so far apart that one plus a day stands for the pair."""
+    return (block[:, USER_LOW] | block[:, USER_HIGH].astype(np.uint64) << np.uint64(32)) + days.astype(np.uint64)

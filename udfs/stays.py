@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from citytide.conf.settings import Stays
-from citytide.udfs.blocks import user_of
-from citytide.udfs.cleaning import DRIFT, PING_PONG, Ledger, Trace, clean, empty_trace
+from citytide.udfs.cleaning import DRIFT, PING_PONG, Trace
 from citytide.udfs.distance import squared_metres
 from citytide.udfs.jit import inlined, kernel
-from citytide.udfs.timeline import Timeline, day_of, seconds_within
+from citytide.udfs.timeline import Timeline, half_of, seconds_within
 
 _MAX_AWAY_S = 7500  # one missed record of an hourly feed, with slack
 _MAX_WEIGHT_S = 1800  # a record speaks for at most this much of the silence on each side
@@ -62,32 +61,50 @@ _SPAN = np.dtype(
 STAY = np.dtype([("user", "i8"), ("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8")])
 
 
+class Scratch(NamedTuple):
+    runs: np.ndarray
+    clusters: np.ndarray
+    sites: np.ndarray
+
+
 @kernel
-def find_stays(records: np.ndarray, bounds: np.ndarray, rules: Rules, timeline: Timeline, ledger: Ledger) -> np.ndarray:
-    """Every user's stays in time order, from records as `traces` orders them."""
-    trace = empty_trace(bounds)
-    runs, clusters = np.empty(len(trace.time), _SPAN), np.empty(len(trace.time), _SPAN)
-    sites = np.empty(_MAX_SITES, _SPAN)
-    stays, found = np.empty(len(records), STAY), 0
-    for user in range(len(bounds) - 1):
-        size = clean(records[bounds[user] : bounds[user + 1]], rules.max_per_day, timeline, trace, ledger)
-        run_count = _split_into_runs(trace, size, rules, timeline, runs)
-        count = _cluster(runs[:run_count], trace.time, rules, timeline, sites, clusters, ledger.by_day)
-        for i in range(count):
-            cluster = clusters[i]
-            end = cluster.start + rules.min_s
-            has_room = i + 1 < count and clusters[i + 1].start > end
-            if cluster.end >= end or (has_room and cluster.end - cluster.start >= _JITTER * rules.min_s):
-                stay = stays[found]
-                stay.user = user_of(records, bounds[user])
-                stay.start, stay.end, stay.lon, stay.lat = (
-                    cluster.start,
-                    max(cluster.end, end),
-                    cluster.lon,
-                    cluster.lat,
-                )
-                found += 1
-    return stays[:found]
+def new_scratch(records: int) -> Scratch:
+    return Scratch(np.empty(records, _SPAN), np.empty(records, _SPAN), np.empty(_MAX_SITES, _SPAN))
+
+
+@inlined
+def stays_in(
+    trace: Trace,
+    counted: tuple[int, int],
+    rules: Rules,
+    timeline: Timeline,
+    scratch: Scratch,
+    by_half: np.ndarray,
+    stays: np.ndarray,
+) -> int:
+    """Write the trace's stays, less their user, and return how many. Noise is counted between the `counted` times."""
+    runs, clusters, sites = scratch
+    run_count = _split_into_runs(trace, rules, timeline, runs)
+    count, found = _cluster(runs[:run_count], trace.time, counted, rules, timeline, sites, clusters, by_half), 0
+    for i in range(count):
+        cluster = clusters[i]
+        end = cluster.start + rules.min_s
+        has_room = i + 1 < count and clusters[i + 1].start > end
+        if cluster.end >= end or (has_room and cluster.end - cluster.start >= _JITTER * rules.min_s):
+            stay = stays[found]
+            stay.start, stay.end, stay.lon, stay.lat = cluster.start, max(cluster.end, end), cluster.lon, cluster.lat
+            found += 1
+    return found
+
+
+@inlined
+def is_cut(heard: int, heard_again: int, rules: Rules, timeline: Timeline) -> bool:
+    """Whether a silence is too long to bridge."""
+    silence = heard_again - heard
+    return silence > rules.max_gap_s and not (
+        silence <= rules.max_night_gap_s
+        and 2 * seconds_within(timeline.home_before, timeline.origin, heard, heard_again) >= silence
+    )
 
 
 @inlined
@@ -106,9 +123,9 @@ def _pull(span: np.record, lon: float, lat: float, weight: float) -> None:
 
 
 @inlined
-def _split_into_runs(trace: Trace, size: int, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
+def _split_into_runs(trace: Trace, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
     times, ends, lons, lats = trace
-    count, gap_before = 0, _MAX_WEIGHT_S
+    count, size, gap_before = 0, len(times), _MAX_WEIGHT_S
     for i in range(size):
         time, lon, lat = times[i], lons[i], lats[i]
         gap_after = min(times[i + 1] - time, _MAX_WEIGHT_S) if i + 1 < size else _MAX_WEIGHT_S
@@ -116,11 +133,7 @@ def _split_into_runs(trace: Trace, size: int, rules: Rules, timeline: Timeline, 
         gap_before, cut = gap_after, True
         if count:
             run = runs[count - 1]
-            silence = time - run.end
-            cut = silence > rules.max_gap_s and not (
-                silence <= rules.max_night_gap_s
-                and 2 * seconds_within(timeline.home_before, timeline.origin, run.end, time) >= silence
-            )
+            cut = is_cut(run.end, time, rules, timeline)
             if not cut and squared_metres(lon, lat, run.lon, run.lat) <= rules.radius2:
                 _pull(run, lon, lat, weight)
                 run.end = max(run.end, ends[i])
@@ -139,11 +152,12 @@ def _split_into_runs(trace: Trace, size: int, rules: Rules, timeline: Timeline, 
 def _cluster(
     runs: np.ndarray,
     times: np.ndarray,
+    counted: tuple[int, int],
     rules: Rules,
     timeline: Timeline,
     sites: np.ndarray,
     clusters: np.ndarray,
-    by_day: np.ndarray,
+    by_half: np.ndarray,
 ) -> int:
     count, following = 0, 0
     while following < len(runs):
@@ -160,10 +174,10 @@ def _cluster(
                 apart2 = _apart2(run, cluster)
                 if i < back and apart2 > rules.ping_pong2:
                     for record in range(run.first, run.first + run.records):
-                        by_day[day_of(timeline, times[record]), DRIFT] += 1
+                        by_half[half_of(timeline, times[record]), DRIFT] += counted[0] <= times[record] < counted[1]
                     continue
-                if apart2 > rules.radius2:
-                    by_day[day_of(timeline, run.start), PING_PONG] += run.records
+                if apart2 > rules.radius2 and counted[0] <= run.start < counted[1]:
+                    by_half[half_of(timeline, run.start), PING_PONG] += run.records
                 site_count = _note_site(sites, site_count, run, rules)
                 _pull(cluster, run.lon, run.lat, run.weight)
                 cluster.records += run.records

@@ -95,6 +95,12 @@ class Tally:
                 self._extra_volume = np.insert(self._extra_volume, at, 0)
                 self._first -= before
 
+    def take(self) -> Counts:
+        """The counts so far, after which the tally starts afresh."""
+        counts = self.counts()
+        vars(self).update(vars(Tally()))
+        return counts
+
     def counts(self) -> Counts:
         rows = np.concatenate(([0], 1 + np.flatnonzero(self._records[1:].any(axis=1))))
         quarters, records = np.where(rows, rows - 1 + self._first, 0), self._records[rows]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,9 @@ from citytide.udfs.jit import inlined
 
 STEP_S = 1800
 SLOTS = 48
+HALF_DAY_S = 43_200
+ALWAYS = -(2**62), 2**62
+Spans = list[tuple[int, int]] | None  # in order, each from an instant up to another; None for all time
 EPOCH = date(1970, 1, 1)
 MAX_OVERRUN_S = 6 * 86_400  # how long after its start a record or a trip may end
 
@@ -36,6 +40,26 @@ class Timeline(NamedTuple):
     def slots_of(self, instants: np.ndarray) -> np.ndarray:
         return self.slot[(instants - self.origin) // STEP_S]
 
+    def days_of(self, instants: np.ndarray) -> np.ndarray:
+        return self.slots_of(instants) // SLOTS
+
+
+@cache
+def midnight(day: int, timezone: str) -> int:
+    """The instant at which a local day begins. `day` counts from 1970."""
+    begun = EPOCH + timedelta(day)
+    return int(datetime(begun.year, begun.month, begun.day, tzinfo=ZoneInfo(timezone)).timestamp())
+
+
+def local_days(instants: np.ndarray, timezone: str) -> np.ndarray:
+    """Each instant's local day, counted from 1970."""
+    near = np.unique(np.unique(instants // 86_400)[:, None] + [-1, 0, 1])
+    return near[np.searchsorted([midnight(day, timezone) for day in near.tolist()], instants, "right") - 1]
+
+
+def is_within(instants: np.ndarray, spans: list[tuple[int, int]]) -> np.ndarray:
+    return np.searchsorted(np.ravel(spans), instants, "right") % 2 == 1
+
 
 def local_date(instant: int, timezone: str) -> date:
     return datetime.fromtimestamp(instant, ZoneInfo(timezone)).date()
@@ -47,7 +71,7 @@ def make_timeline(first: int, last: int, timezone: str, anchors: Anchors, workin
     first_day, last_day = local_date(first, timezone), local_date(last, timezone)
     monday = first_day - timedelta(first_day.weekday())
     dates = [monday + timedelta(day) for day in range(((last_day - monday).days // 7 + 2) * 7 + 1)]
-    day_start = np.array([int(datetime(d.year, d.month, d.day, tzinfo=zone).timestamp()) for d in dates])
+    day_start = np.array([midnight((day - EPOCH).days, timezone) for day in dates])
     steps = np.arange(day_start[0], day_start[-1] + STEP_S, STEP_S)
     offsets = np.array([datetime.fromtimestamp(step, zone).utcoffset() for step in steps.tolist()], "timedelta64[s]")
     slot = (steps + offsets.astype(np.int64)) // STEP_S - (monday - EPOCH).days * SLOTS
@@ -67,6 +91,13 @@ def _within(slot: np.ndarray, hours: tuple[float, float]) -> np.ndarray:
 @inlined
 def day_of(timeline: Timeline, instant: int) -> int:
     return timeline.slot[(instant - timeline.origin) // STEP_S] // SLOTS
+
+
+@inlined
+def half_of(timeline: Timeline, instant: int) -> int:
+    """Twice the day, and one more from its noon on."""
+    day = day_of(timeline, instant)
+    return 2 * day + (instant >= timeline.day_start[day] + HALF_DAY_S)
 
 
 @inlined

@@ -38,13 +38,13 @@ class InputFile:
     modified_ns: int
 
 
-def list_files(path: str) -> list[InputFile]:
+def list_files(path: str, missing_ok: bool = False) -> list[InputFile]:
     """Every file of an input, with the sidecars of its shapefiles, sorted by path."""
     try:
         files = sorted(set(_remote(path) if "://" in path else _local(path)))
     except (OSError, ValueError) as error:
         raise CitytideError(f"{path} cannot be listed: {error}. Check the path and your access to it.") from None
-    if not files:
+    if not (files or missing_ok):
         raise CitytideError(f"{path}: no such file, or no files there. Relative paths start at the city's YAML file.")
     return files
 
@@ -145,8 +145,11 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def file_versions(path: str) -> dict[str, list[int]]:
-    """Each file's size and time, under a digest of its path: a file may be named after a person."""
-    return {
-        hashlib.sha256(file.path.encode()).hexdigest()[:16]: [file.size, file.modified_ns] for file in list_files(path)
-    }
+def file_key(path: str) -> str:
+    """A file may be named after a person, so manifests know it by a digest."""
+    return hashlib.sha256(path.encode()).hexdigest()[:16]
+
+
+def file_versions(path: str, missing_ok: bool = False) -> dict[str, list[int]]:
+    """Each file's size and time."""
+    return {file_key(file.path): [file.size, file.modified_ns] for file in list_files(path, missing_ok)}
