@@ -47,3 +47,13 @@ def public_data(name):
         print(f"Skipped: no {DATA / name}. Set CITYTIDE_DATA.")
         raise SystemExit(0)
     return (DATA / name).resolve()
+
+
+def simulated(folder, users, days, **options):
+    """A simulated city without taxis or truth, written once."""
+    city = folder.absolute() / f"{users}x{days}"
+    if not (city / "CITY.yaml").exists():
+        options = {"position": "lonlat", "truth": "false", "taxis": 0} | options
+        settings = (f"--set={name}={value}" for name, value in options.items())
+        measure(BIN / "citytide", "simulate", city, "--users", users, "--days", days, "--seed", 7, *settings)
+    return city

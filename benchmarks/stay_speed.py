@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.parquet as pq
-from measure import BIN, measure
+from measure import BIN, measure, simulated
 
 HERE = Path(__file__).parent
 DECODE = """
@@ -27,10 +27,7 @@ sum(futures.ThreadPoolExecutor(os.cpu_count()).map(decode, pathlib.Path(sys.argv
 
 
 def prepare(folder, users, days, as_csv):
-    city = folder / f"{users}x{days}"
-    if not (city / "CITY.yaml").exists():
-        options = [f"--set={option}" for option in ("position=lonlat", "truth=false", "taxis=0")]
-        measure(BIN / "citytide", "simulate", city, "--users", users, "--days", days, "--seed", 7, *options)
+    city = simulated(folder, users, days)
     if as_csv and not (city / "csv").exists():
         (city / "csv").mkdir()
         for path in sorted((city / "signalling").glob("*.parquet")):

@@ -9,6 +9,7 @@ from pathlib import Path
 from citytide.conf.settings import Spark
 from citytide.jobs.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.jobs.simulation import simulate
+from citytide.jobs.simulation.records import date_of
 from citytide.runner import run
 from citytide.storage.store import replacing
 
@@ -32,7 +33,11 @@ def fetch_sedona() -> None:
 
 
 def compile_kernels() -> None:
-    """Build every table of a tiny city."""
+    """Build every table of a tiny city, then a day of it again, then stays from text."""
     logging.getLogger("citytide").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
-        run(simulate(spark_session(sedona=True), Path(folder), 300, 2, 0), tables_only=True)
+        city, text = simulate(spark_session(sedona=True), Path(folder), 300, 2, 0), Path(folder) / "records.csv"
+        run(city, tables_only=True)
+        run(city, "stays", first_day=date_of(1))
+        text.write_text("user,time,lon,lat\n" + "a1,2019-03-04 08:00:00,116.4,39.9\n" * 9)
+        run({"timezone": "UTC", "output": Path(folder) / "text", "inputs": {"signalling": text}}, "stays")
