@@ -9,7 +9,7 @@ from pathlib import Path
 from citytide.conf.settings import Spark
 from citytide.jobs.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.jobs.simulation import simulate
-from citytide.jobs.simulation.records import date_of
+from citytide.jobs.simulation.frame import date_of
 from citytide.runner import run
 from citytide.storage.store import replacing
 
