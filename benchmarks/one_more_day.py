@@ -15,7 +15,7 @@ DAYS = 57
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--users", type=int, default=150_000)
+    parser.add_argument("--users", type=int, default=200_000)
     parser.add_argument("--targets", nargs="+", default=["region_weeks"])
     arguments = parser.parse_args()
     city = simulated(arguments.folder, arguments.users, DAYS)

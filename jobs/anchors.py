@@ -14,6 +14,7 @@ from citytide.storage.store import Draft
 from citytide.udfs.anchors import find_anchors
 from citytide.udfs.columns import nullable, run_bounds
 from citytide.udfs.locators import Locator
+from citytide.udfs.stays import STAY
 
 
 def build(
@@ -32,17 +33,17 @@ def build(
         files, outcome, parts = {}, done[0], dict.fromkeys(stamps, done[1])
     else:
         (files, stale), outcome, parts = keep_current(job, draft, stamps), Outcome(), {}
-        tasks: list[tuple[int, Share]] = []
-        for index in stale:
-            since, until = timeline.day_start[[periods[index]["evidence_from"], periods[index]["end"]]]
+        tasks: list[tuple[list[int], Share]] = []
+        for together in _sharing_days(periods, stale):
+            since, until = timeline.day_start[[periods[together[0]]["evidence_from"], periods[together[-1]]["end"]]]
             shares = stays.shares_within(since, until, job.context.defaultParallelism)
-            parts[list(stamps)[index]] = len(shares)
-            tasks += [(index, share) for share in shares]
+            parts |= {list(stamps)[index]: len(shares) for index in together}
+            tasks += [(together, share) for share in shares]
         finder = AnchorFinder(days, locator)
 
-        def run(task: tuple[int, Share]) -> Outcome:
-            index, share = task
-            return finder.write(draft, stays_array(in_order(share.read())), share.bucket, index)
+        def run(task: tuple[list[int], Share]) -> Outcome:
+            together, share = task
+            return finder.write(draft, stays_array(in_order(share.read(STAY.names))), share.bucket, together)
 
         if tasks:
             outcome = total(job.context.parallelize(tasks, len(tasks)).map(run))
@@ -55,6 +56,13 @@ def build(
     return Built(files | outcome.files.get("anchors", {}), facts)
 
 
+def _sharing_days(periods: np.ndarray, stale: list[int]) -> list[list[int]]:
+    """A short last period takes evidence from the one before, so their stays are read once."""
+    if len(stale) > 1 and periods[stale[-1]]["evidence_from"] < periods[stale[-2]]["end"]:
+        return [*([index] for index in stale[:-2]), stale[-2:]]
+    return [[index] for index in stale]
+
+
 def period_group(days: LocalDays, first_day: int) -> str:
     return f"{days.timeline.date(first_day)}-"
 
@@ -65,9 +73,9 @@ class AnchorFinder:
         self._groups = [period_group(days, first) for first in self._periods["first"]]
         self._radius_m, self._local_share = float(days.config.stays.radius_m), days.config.anchors.local_share
 
-    def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: int | None = None) -> Outcome:
+    def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: list[int] | None = None) -> Outcome:
         outcome = Outcome({"anchors": {}})
-        for index in range(len(self._periods)) if only is None else [only]:
+        for index in range(len(self._periods)) if only is None else only:
             if len(rows := self.table(stays, slice(index, index + 1))):
                 outcome.files["anchors"] |= draft.write(rows, f"{self._groups[index]}part-{bucket:05}")
                 outcome.anchored[self._groups[index]] = set(regions_in(rows["home_region"], rows["work_region"]))

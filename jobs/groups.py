@@ -4,7 +4,7 @@ A group's files are named `<group>part-<number>`. Where they hold people, the nu
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -54,13 +54,14 @@ class Share:
     buckets: int
     files: list[tuple[Location, bool]]  # and whether all its users are this task's
 
-    def read(self) -> pa.Table:
-        parts = [read_parts(self.table, [path for path, is_own in self.files if is_own])]
-        for path in (path for path, is_own in self.files if not is_own):
-            rows = read_parts(self.table, [path])
+    def read(self, columns: Sequence[str] | None = None, coded: Sequence[str] = ()) -> pa.Table:
+        whole, shared = ([path for path, is_own in self.files if is_own == wanted] for wanted in (True, False))
+        parts = [read_parts(self.table, whole, columns, coded)] if whole or not shared else []
+        for path in shared:
+            rows = read_parts(self.table, [path], columns, coded)
             high = filled(rows["user"], 0).view(np.uint64) >> np.uint64(32)
             parts.append(rows.filter(high * np.uint64(self.buckets) >> np.uint64(32) == self.bucket))
-        return pa.concat_tables(part.cast(parts[0].schema) for part in parts)
+        return pa.concat_tables(parts)
 
 
 def shares(table: str, located: dict[str, Location], parts: dict[str, int], buckets: int) -> list[Share]:

@@ -1,6 +1,9 @@
 """`region_weeks`: a tensor for each region and week, as a Petastorm dataset."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,9 +80,11 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
         ]
         if pairs:
             users = job.context.parallelize(pairs, len(pairs)).map(
-                lambda pair: (in_order(pair[0].read()), pair[1].read())
+                lambda pair: (in_order(pair[0].read(coded=["region"])), pair[1].read())
             )
-            files |= _write(draft, crowd_weeks(users, regions, days, weeks))
+            with ExitStack() as round_only:
+                scratch = replace(job, cleanup=round_only).scratch()
+                files |= _write(draft, crowd_weeks(users, regions, days, weeks, scratch))
     return files, stamps
 
 
@@ -87,7 +92,7 @@ def _period_of_day(days: LocalDays) -> np.ndarray:
     return np.maximum(np.searchsorted(days.periods["first"], np.arange(days.timeline.days), side="right") - 1, 0)
 
 
-def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range) -> RDD:
+def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range, scratch: Path | None = None) -> RDD:
     """From (stays by user and time, anchors) pairs that hold whole users, to (part, table) pairs for these weeks."""
     timeline, covered = days.timeline, days.covered.reshape(-1, 7 * SLOTS)
     periods, period_of_day, long_s = (
@@ -129,7 +134,7 @@ def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range) ->
             yield f"{timeline.date(7 * week)}-part-{first:07}", rows
 
     increments = users.map(lambda pair: count(*pair))
-    summed = sum_by_region(increments, len(regions), len(weeks) * crowds.CELLS_PER_WEEK, finish)
+    summed = sum_by_region(increments, len(regions), len(weeks) * crowds.CELLS_PER_WEEK, finish, scratch)
     return summed.flatMap(lambda part: by_week(*part))
 
 

@@ -43,7 +43,9 @@ def exchange(blocks: RDD, buckets: int, scratch: Path | None = None) -> RDD:
     return exchange(blocks.mapPartitions(park), buckets).map(lambda parked: fetch(*parked))
 
 
-def sum_by_region(increments: RDD, regions: int, cells: int, finish: Callable[[int, np.ndarray], Any]) -> RDD:
+def sum_by_region(
+    increments: RDD, regions: int, cells: int, finish: Callable[[int, np.ndarray], Any], scratch: Path | None = None
+) -> RDD:
     """Sum arrays of increments. Each task calls `finish(first region, sums)` on its run of regions × cells."""
     cores = increments.context.defaultParallelism
     per_task = max(1, min(ceil(regions / cores), _SUMS_BYTES // (8 * cells)))
@@ -59,4 +61,4 @@ def sum_by_region(increments: RDD, regions: int, cells: int, finish: Callable[[i
             add_increments(sums, block.view(INCREMENT).ravel(), first)
         yield finish(first, sums)
 
-    return exchange(increments.flatMap(split), buckets).mapPartitionsWithIndex(add_up)
+    return exchange(increments.flatMap(split), buckets, scratch).mapPartitionsWithIndex(add_up)

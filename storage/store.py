@@ -223,10 +223,15 @@ def _whole(path: Location) -> pa.NativeFile:
     return pa.BufferReader(content)
 
 
-def read_parts(table: str, paths: Sequence[Location]) -> pa.Table:
+def read_parts(
+    table: str, paths: Sequence[Location], columns: Sequence[str] | None = None, coded: Sequence[str] = ()
+) -> pa.Table:
+    """The `coded` columns come as dictionaries, which spares spelling out millions of region ids."""
+
     def read(path: Location) -> pa.Table:  # a remote file in one request, not in one for each column
-        return pq.ParquetFile(path if isinstance(path, Path) else _whole(path)).read(use_threads=False)
+        source = path if isinstance(path, Path) else _whole(path)
+        return pq.ParquetFile(source, read_dictionary=coded, pre_buffer=False).read(columns, use_threads=False)
 
     if not paths:
-        return SCHEMAS[table].empty_table()
+        return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
     return pa.concat_tables(map(read, paths) if isinstance(paths[0], Path) else each(read, paths))
