@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import yaml
 
 BIN = Path(sys.executable).parent
 DATA = Path(os.environ.get("CITYTIDE_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -47,6 +48,16 @@ def public_data(name):
         print(f"Skipped: no {DATA / name}. Set CITYTIDE_DATA.")
         raise SystemExit(0)
     return (DATA / name).resolve()
+
+
+def written_city(name, data, folder):
+    """The configuration NAME.yaml of this folder, with its paths made to start at `data`, as `folder`/CITY.yaml."""
+    city = yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_bytes()) | {"output": "."}
+    for source in (city["regions"], *city["inputs"].values()):
+        source["path"] = str(data / source["path"])
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "CITY.yaml").write_text(yaml.safe_dump(city))
+    return folder / "CITY.yaml"
 
 
 def simulated(folder, users, days, **options):

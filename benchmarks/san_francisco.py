@@ -9,8 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-import yaml
-from measure import public_data
+from measure import public_data, written_city
 
 
 def main() -> None:
@@ -18,14 +17,7 @@ def main() -> None:
     parser.add_argument("output", nargs="?", type=Path, default=Path("out/san-francisco"))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    data = public_data("san-francisco")
-
-    city = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()) | {"output": "."}
-    for source in (city["regions"], *city["inputs"].values()):
-        source["path"] = str(data.resolve() / source["path"])
-    path = arguments.output / "CITY.yaml"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(yaml.safe_dump(city))
+    path = written_city("san_francisco", public_data("san-francisco"), arguments.output)
 
     citytide = Path(sys.executable).with_name("citytide")
     start = time.perf_counter()

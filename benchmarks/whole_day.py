@@ -14,7 +14,9 @@ from measure import BIN, measure, simulated
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--users", type=int, default=23_100_000)  # 20.7 million are in town, and leave 960 million records
+    parser.add_argument(
+        "--users", type=int, default=23_100_000
+    )  # 20.7 million are in town, and leave 960 million records
     arguments, each = parser.parse_args(), []
     for users in (arguments.users // 10, arguments.users):
         city = simulated(arguments.folder, users, 1, position="tower", off_at_night=0)

@@ -15,6 +15,7 @@ from citytide.storage.forgotten import Forgotten
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.results import stored_fingerprint
 from citytide.storage.store import Store
+from citytide.storage.untimed import has_untimed_trips
 from citytide.training import METHODS
 
 REPORT = "report"
@@ -31,20 +32,9 @@ def obstacle(config: Config, name: str) -> str | None:
     else:
         reason = f"it needs {lacking}" if (lacking := STEPS[name].missing(config)) else None
     by_hour = name == "visits" or (name == "flows" and not config.inputs.flows)
-    if not reason and by_hour and _untimed_trips(config):
+    if not reason and by_hour and has_untimed_trips(config):
         reason = "it needs trips with a `start` or `end`"
     return reason or next(filter(None, (obstacle(config, table) for table in needs(config, name))), None)
-
-
-def _untimed_trips(config: Config) -> bool:
-    from citytide.storage import reading
-
-    given = config.inputs.trips
-    if config.trip_sources[:1] != ["trips"] or not (given and given.path):
-        return False
-    if not file_versions(given.path, missing_ok=True):  # its days are kept; or else building `trips` will say so
-        return False
-    return not {"start", "end"} & reading.open_input(config, "trips").roles
 
 
 def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False) -> list[str]:

@@ -38,6 +38,10 @@ def _tiled(config: Config) -> bool:
     return bool(config.regions.grid_m or config.regions.h3)
 
 
+def _mapped(config: Config) -> list[str]:
+    return ["regions", "served_regions"] if config.shares_towers and _tiled(config) else ["regions"]
+
+
 _ALL = [
     Step(
         ("stays", "anchors"),
@@ -87,16 +91,24 @@ _ALL = [
         settings=("regions",),
     ),
     Step(
+        ("tower_shares", "served_regions"),
+        missing=lambda c: (
+            None if c.shares_towers else "signalling and towers, regions of another kind, and share_towers"
+        ),
+        needs=lambda c: ["stays", "regions"],
+        inputs=lambda c: ["towers"],
+    ),
+    Step(
         ("labels",),
         missing=lambda c: None if c.inputs.labels else "labels",
-        needs=lambda c: ["regions"],
+        needs=_mapped,
         inputs=lambda c: ["labels"],
         settings=("label_map",),
     ),
     Step(
         ("pois",),
         missing=lambda c: None if c.inputs.pois else "pois",
-        needs=lambda c: ["regions"],
+        needs=_mapped,
         inputs=lambda c: ["pois"],
         settings=("categories",),
     ),
@@ -108,6 +120,8 @@ _ALL = [
         settings=("nodes",),
     ),
     Step(("od",), needs=lambda c: ["trips", "nodes"], settings=(*_CLOCK, "scoring", "privacy")),
+    Step(("profiles", "links"), needs=lambda c: ["trips", "regions", "support"], settings=_CLOCK),
+    Step(("population",), needs=lambda c: ["anchors"]),
     Step(("node_pois",), needs=lambda c: ["nodes", "pois"]),
     Step(
         ("attributes",),

@@ -23,6 +23,7 @@ ModelUri = Annotated[str, AfterValidator(_registered)]
 class Models(Settings):
     """A method that is given a registered model labels with it, and doesn't train."""
 
+    fusion: ModelUri | None = None
     ufai: ModelUri | None = None
     dpmm: ModelUri | None = None
     tp2e: ModelUri | None = None

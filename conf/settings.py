@@ -9,6 +9,7 @@ from citytide.conf.attstfn import Attstfn, Transfers
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.dpmm import Dpmm
 from citytide.conf.embedding import Embedding, Nodes
+from citytide.conf.fusion import Change, Fusion
 from citytide.conf.inputs import Input, Inputs
 from citytide.conf.methods import Models, Scoring, Ufai
 from citytide.conf.tp2e import Tp2e
@@ -125,6 +126,7 @@ class Config(Settings):
     quality: Quality = Quality()
     privacy: Privacy = Privacy()
     scoring: Scoring = Scoring()
+    fusion: Fusion = Fusion()
     ufai: Ufai = Ufai()
     dpmm: Dpmm = Dpmm()
     tp2e: Tp2e = Tp2e()
@@ -132,6 +134,7 @@ class Config(Settings):
     embedding: Embedding = Embedding()
     transfers: Transfers = Transfers()
     attstfn: Attstfn = Attstfn()
+    change: Change = Change()
     models: Models = Models()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
@@ -166,6 +169,12 @@ class Config(Settings):
     @property
     def tables_naming_regions(self) -> list[str]:
         return [*self.tables_reading_inputs, *(["transfers"] if self.inputs.transfers else [])]
+
+    @property
+    def shares_towers(self) -> bool:
+        """Whether `fusion` spreads each tower's people over the area that it serves."""
+        inputs = self.inputs
+        return bool(inputs.signalling and inputs.towers and self.fusion.share_towers and not self.regions.towers)
 
     @property
     def trip_sources(self) -> list[TripSource]:

@@ -20,6 +20,10 @@ ENDS = ("origin", "destination")
 FLOW_CHANNELS = ("arrivals", "departures")
 DAY_TYPES = ("weekday", "weekend", "all")  # the last is for trips without times
 PERIODS = tuple(f"from_{hour:02}" for hour in range(0, 24, 3))  # trips by the local hour at which they leave
+PARTS_OF_WEEK = ("mornings", "days", "evenings", "nights", "weekends")  # the first four are of working days
+LINK_KINDS = (*PARTS_OF_WEEK, "untimed", "people")
+KM_EDGES = (0.5, 1, 2, 4, 8, 16)
+DWELL_EDGES_MINUTES = (30, 60, 120, 240, 420, 660, 900)
 
 _INSTANT = pa.timestamp("ms", tz="UTC")
 _REAL = pa.float64()
@@ -103,6 +107,16 @@ FEATURES = {
             "people_bits": pa.list_(pa.uint64()),
         }
     ),
+    "profiles": pa.schema(
+        {
+            "region": _TEXT,
+            **dict.fromkeys(("arrival_km", "departure_km", "dwell"), pa.list_(pa.float32())),
+        }
+    ),
+    "links": pa.schema({"kind": _TEXT, "origin": _TEXT, "destination": _TEXT, "count": pa.float32()}),
+    "population": pa.schema({"region": _TEXT, "residents": _REAL, "workers": _REAL}),
+    "tower_shares": pa.schema({"source": _TEXT, "region": _TEXT, "share": _REAL}),
+    "served_regions": pa.schema({"region": _TEXT, "geometry": pa.binary()}),
     "transfers": pa.schema({"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}),
     "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),

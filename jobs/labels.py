@@ -11,15 +11,17 @@ from pyspark.sql import functions as F
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
 from citytide.jobs.locating import make_locator
+from citytide.jobs.regions import mapped_regions
 from citytide.jobs.session import with_sedona
 from citytide.storage.reading import Source, open_input
+from citytide.storage.spreadsheets import unguarded
 from citytide.storage.store import Draft
 
 log = logging.getLogger(__name__)
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    config, regions = job.config, job.store.read_geo("regions")
+    config, regions = job.config, mapped_regions(job)
     source = open_input(config, "labels")
     has_shapes = bool({"geometry", "lon"} & source.roles)
     if "region" in source.roles and (config.regions.path or not has_shapes):
@@ -71,7 +73,8 @@ def join_labels(regions: DataFrame, plan: DataFrame) -> DataFrame:
 
 def _classes(job: Job, plan: pd.DataFrame) -> pd.DataFrame:
     """Apply `label_map`. Rows with no label, or `unknown` as in our own results, label nothing."""
-    label = plan["label"].map(job.config.label_map).fillna(plan["label"])
+    given = unguarded(plan["label"])
+    label = given.map(job.config.label_map).fillna(given)
     plan = plan.assign(label=label, fold=plan.get("fold"))
     return plan[label.notna() & (label != "unknown")]
 

@@ -12,6 +12,7 @@ from citytide.jobs.survey import Survey
 from citytide.storage.reading import open_input
 from citytide.udfs.gazetteer import Gazetteer
 from citytide.udfs.locators import Hexagons, Locator, Polygons, Squares, StudyArea
+from citytide.udfs.tally import is_placed
 
 Centre = tuple[float, float] | None
 MAX_REGIONS = 1_000_000
@@ -77,16 +78,20 @@ def _own_polygons(config: Config, area: StudyArea) -> Polygons:
 
 
 def _tower_areas(config: Config, area: StudyArea) -> Polygons:
-    from citytide.udfs.tally import is_placed
     from citytide.udfs.tower_areas import tower_areas
 
     if config.inputs.towers is None:
         raise CitytideError("regions: {towers: true} needs a `towers` input.")
+    return tower_areas(*tower_positions(config), area)
+
+
+def tower_positions(config: Config) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Each tower's id, and its latest longitude and latitude."""
     source = open_input(config, "towers")
     towers = Gazetteer(source.table(), "tower", source.path)
     _, latest = np.unique(towers.place, return_index=True)
     latest = latest[is_placed(towers.lon[latest], towers.lat[latest])]
-    return tower_areas(towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest], area)
+    return towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest]
 
 
 def regions_in(*columns: pa.Array | pa.ChunkedArray) -> list[str]:

@@ -7,14 +7,15 @@ from citytide.jobs.context import Built, Job
 from citytide.jobs.nodes import catchments
 from citytide.jobs.pois import map_pois, summed_counts
 from citytide.storage.store import Draft
-from citytide.udfs.columns import filled
+from citytide.udfs.columns import filled, positions_in
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
     names = job.store.read("nodes")["region"].combine_chunks().cast(pa.string())
     nodes = catchments(job, names)
     if nodes is None:
-        return (Built(draft.write(job.store.read("pois"), "part-0")),)
+        pois = job.store.read("pois")
+        return (Built(draft.write(pois.filter(positions_in(pois["region"], names) >= 0), "part-0")),)
 
     def count(pois: pa.RecordBatch) -> pa.Table:
         node = nodes.number(filled(pois["lon"], np.nan), filled(pois["lat"], np.nan))

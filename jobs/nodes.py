@@ -17,8 +17,8 @@ from citytide.storage.reading import open_input
 from citytide.storage.store import Draft
 from citytide.udfs.catchments import Catchments, group_squares
 from citytide.udfs.columns import filled, positions_in, run_bounds
-from citytide.udfs.distance import METRES_PER_DEGREE
 from citytide.udfs.locators import Locator
+from citytide.udfs.shapes import measured
 from citytide.udfs.tally import is_placed
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def build(job: Job, nodes_draft: Draft, squares_draft: Draft) -> tuple[Built, Bu
     if not isinstance(grouped, pa.Table):
         if grouped:
             log.info(f"  The nodes are the regions, since {grouped}")
-        return Built(nodes_draft.write_geo(_measured(regions)), {"by_stops": False, "reason": grouped}), Built({})
+        return Built(nodes_draft.write_geo(measured(regions)), {"by_stops": False, "reason": grouped}), Built({})
     squares = grouped.sort_by([("region", "ascending"), ("square", "ascending")]).combine_chunks()
     names = squares["region"].unique()
     require_few_regions(len(names))
@@ -48,7 +48,7 @@ def build(job: Job, nodes_draft: Draft, squares_draft: Draft) -> tuple[Built, Bu
     outlines = job.context.parallelize(work, tasks).flatMap(outline).collect()
     nodes = GeoDataFrame({"region": names.to_pandas()}, geometry=outlines, crs="EPSG:4326")
     return (
-        Built(nodes_draft.write_geo(_measured(nodes)), {"by_stops": True}),
+        Built(nodes_draft.write_geo(measured(nodes)), {"by_stops": True}),
         Built(squares_draft.write(squares, "part-0")),
     )
 
@@ -94,11 +94,3 @@ def _grouped(job: Job, regions: GeoDataFrame) -> pa.Table | str:
     nearest = config.nodes.nearest_stops or (1 if at_stops >= _AT_STOPS * placed else 2)
     squares = group_squares(served, config.nodes.walk_m / config.nodes.square_m, nearest)
     return squares.filter(grid.resolve(squares["square"].combine_chunks()).is_valid())
-
-
-def _measured(nodes: GeoDataFrame) -> GeoDataFrame:
-    shapes = np.asarray(nodes.geometry.array)
-    middle = shapely.centroid(shapes)
-    lon, lat = shapely.get_x(middle), shapely.get_y(middle)
-    km2 = shapely.area(shapes) * np.cos(np.radians(lat)) * (METRES_PER_DEGREE / 1000) ** 2
-    return nodes.assign(lon=lon, lat=lat, km2=km2)[["region", "lon", "lat", "km2", "geometry"]]

@@ -13,6 +13,7 @@ from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
 from citytide.jobs.feed import open_feed
 from citytide.jobs.locating import make_locator
+from citytide.jobs.regions import mapped_regions
 from citytide.storage.reading import Batch
 from citytide.storage.store import Draft
 from citytide.udfs.categories import themes
@@ -25,7 +26,7 @@ _NEARBY_DEGREES = 0.1
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    regions = job.store.read_geo("regions")
+    regions = mapped_regions(job)
     if regions.empty:
         return (Built({}),)
     locator, names = _locator(job, regions), pa.array(regions["region"], pa.string())

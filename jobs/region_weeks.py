@@ -21,7 +21,7 @@ from citytide.jobs.stored_stays import StoredStays, in_order
 from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs import crowds
-from citytide.udfs.columns import filled, positions_in, run_bounds, seconds
+from citytide.udfs.columns import as_lists, filled, positions_in, run_bounds, seconds
 from citytide.udfs.timeline import SLOTS
 
 TYPICAL_MONDAY = 4  # 1970-01-05 stands for the week of flows that have no dates
@@ -162,17 +162,12 @@ def _flow_weeks(job: Job) -> RDD:
 def _rows(regions: pa.Array, monday: int, x: np.ndarray, covered: np.ndarray, support: np.ndarray) -> pa.Table:
     """`x` is region × week × cell. A week in which nobody is counted gets no row."""
     region, week = np.nonzero(x.any(axis=2))
-
-    def lists(values: np.ndarray) -> pa.Array:
-        offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
-        return pa.ListArray.from_arrays(offsets, values.astype(np.float32, copy=False).ravel())
-
     return pa.table(
         {
             "region": regions.take(region),
             "week": pa.array((monday + 7 * week).astype(np.int32), pa.date32()),
-            "x": lists(x[region, week]),
-            "covered": lists(covered[week]),
+            "x": as_lists(x[region, week]),
+            "covered": as_lists(covered[week]),
             "support": support[region, week],
         }
     )

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,11 @@ def exchange(blocks: RDD, buckets: int, scratch: Path | None = None) -> RDD:
         path = str(scratch / uuid.uuid4().hex)  # a task that runs twice writes two files, and Spark refers to one
         with Path(path).open("wb") as file:
             for bucket, (tag, block) in pairs:
-                yield bucket, (tag, path, file.tell(), block.shape)
+                yield bucket, (tag, path, file.tell(), block.shape, block.dtype)
                 file.write(block)
 
-    def fetch(tag: Any, path: str, offset: int, shape: tuple[int, int]) -> tuple[Any, np.ndarray]:
-        return tag, np.fromfile(path, np.uint32, shape[0] * shape[1], offset=offset).reshape(shape)
+    def fetch(tag: Any, path: str, offset: int, shape: tuple[int, ...], kind: np.dtype) -> tuple[Any, np.ndarray]:
+        return tag, np.fromfile(path, kind, prod(shape), offset=offset).reshape(shape)
 
     return exchange(blocks.mapPartitions(park), buckets).map(lambda parked: fetch(*parked))
 

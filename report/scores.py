@@ -6,6 +6,7 @@ _ROLES = ("method", "baseline", "control")
 _COLUMNS = {
     "accuracy": ("accuracy", ".3f"),
     "auc": ("AUC", ".3f"),
+    "calibration_error": ("calibration error", ".3f"),
     "clusters": ("clusters", ".0f"),
     "calinski_harabasz": ("Calinski-Harabasz", ",.1f"),
     "nmi": ("NMI", ".3f"),

@@ -6,6 +6,7 @@ keeps an old summary from vouching for a new map after a crash.
 
 import io
 import json
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from citytide.conf.tables import FORMAT_VERSION
 from citytide.storage.locations import Location, attempting, children, fetch, foreign, put
 from citytide.storage.reading.files import open_file
+from citytide.storage.spreadsheets import as_csv
 from citytide.storage.store import Store
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ def write_result(
     zones: "GeoDataFrame",
     summary: dict[str, Any],
     tables: "dict[str, DataFrame] | None" = None,
+    worksheets: "dict[str, DataFrame] | None" = None,
 ) -> None:
     frames = {method: zones} | {f"{method}_{name}": rows for name, rows in (tables or {}).items()}
     present, earlier = children(store.root / "results"), _own_summary(store, method)
@@ -47,10 +50,26 @@ def write_result(
         if path.name in present and not (_stamp_of(path) or _predates_stamps(earlier)):
             raise foreign(path)
     stamp = {"format_version": FORMAT_VERSION, "fingerprint": summary["fingerprint"]}
-    text = json.dumps(summary | stamp, indent=1, ensure_ascii=False, allow_nan=False)
     for name, frame in frames.items():
         put(result_path(store, name), _stamped(frame, stamp))
+    untouched = (earlier or {}).get("worksheets", {})
+    written = dict(
+        _put_worksheet(store, f"{method}_{name}", rows, untouched) for name, rows in (worksheets or {}).items()
+    )
+    text = json.dumps(summary | stamp | {"worksheets": written}, indent=1, ensure_ascii=False, allow_nan=False)
     put(_summary_path(store, method), text.encode())
+
+
+def _put_worksheet(store: Store, stem: str, rows: "DataFrame", untouched: dict[str, str]) -> tuple[str, str]:
+    """Its name and digest. A file that a user has edited stays, and the new one takes the next number."""
+    content, name, number = as_csv(rows), f"{stem}.csv", 1
+    while (there := fetch(store.root / "results" / name)) not in (None, content):
+        if sha256(there or b"").hexdigest() == untouched.get(name):
+            break
+        number += 1
+        name = f"{stem}_{number}.csv"
+    put(store.root / "results" / name, content)
+    return name, sha256(content).hexdigest()
 
 
 def _stamped(frame: "DataFrame", stamp: dict[str, Any]) -> bytes:

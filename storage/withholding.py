@@ -1,7 +1,11 @@
 """The one step that every count of people passes through before it is published."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+
+from citytide.conf.settings import Config
+from citytide.storage.store import Store
 
 
 def withhold(counts: ArrayLike, min_count: int) -> np.ndarray:
@@ -11,3 +15,17 @@ def withhold(counts: ArrayLike, min_count: int) -> np.ndarray:
     """
     values = np.asarray(counts, float)
     return np.where(values >= min_count, np.floor(values / min_count + 0.5) * min_count, np.nan)
+
+
+def publishable(config: Config, store: Store, regions: pd.Series, group: np.ndarray) -> pd.Series:
+    """By group, whether its regions together have enough behind them for a curve or a share to be published.
+
+    People who use several regions must not count twice, so a group has as many as its fullest region.
+    """
+    support = store.read("support").to_pandas().set_index("region").reindex(regions).groupby(group)
+    people = support["people"].max()
+    return (people if people.notna().any() else support["events"].sum()) >= config.privacy.min_count
+
+
+def public_regions(config: Config, store: Store, regions: pd.Series) -> np.ndarray:
+    return publishable(config, store, regions, np.arange(len(regions))).to_numpy()

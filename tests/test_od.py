@@ -36,10 +36,10 @@ def test_groups_agree_with_measuring_every_square_to_every_stop():
 
 def test_the_bits_never_overcount_people():
     trips = np.zeros(600, TRIP)
-    trips["count"], trips["edge"] = 1, np.arange(600) % 3
+    trips["count"], trips["destination"] = 1, np.arange(600) % 3
     users = np.random.default_rng(0).integers(-(2**63), 2**63, 600)
-    trips["user"] = np.choose(trips["edge"], [users[0], users[np.arange(600) % 14], users])
-    _, sums, bits = unpacked(edges_of(trips, 1))
+    trips["user"] = np.choose(trips["destination"], [users[0], users[np.arange(600) % 14], users])
+    _, sums, bits = unpacked(edges_of(trips, 3, 1))
     one, fourteen, many = np.bitwise_count(bits[:, 0])
     assert sums[:, 0].tolist() == [200] * 3 and one == 1 and 10 <= fourteen <= 14 and many > 50
 

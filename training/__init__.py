@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from citytide.conf.settings import Config
+from citytide.storage.untimed import has_untimed_trips
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,31 @@ def _no_activity(config: Config) -> str | None:
     return None if config.trip_sources or config.inputs.flows else "it needs signalling, taxis, trips or flows"
 
 
+def _fusion_tables(config: Config) -> tuple[str, ...]:
+    """Whichever the inputs allow."""
+    inputs, from_trips = config.inputs, bool(config.trip_sources)
+    wanted = {
+        "region_weeks flows": bool(inputs.signalling or inputs.flows) or not has_untimed_trips(config),
+        "profiles links": from_trips,
+        "pois": bool(inputs.pois),
+        "population": bool(inputs.signalling),
+        "tower_shares served_regions": config.shares_towers,
+    }
+    return (
+        "regions",
+        "support",
+        *_labels(config),
+        *(t for names, there in wanted.items() if there for t in names.split()),
+    )
+
+
 _ALL = [
+    Method(
+        "fusion",
+        tables=_fusion_tables,
+        missing=_no_activity,
+        settings=("seed", "scoring", "fusion", "change", "dpmm", "privacy", "mlflow"),
+    ),
     Method(
         "ufai",
         tables=lambda config: ("regions", *_labels(config, "ufai"), "region_weeks"),

@@ -37,13 +37,3 @@ def agreement(given: np.ndarray, cluster: np.ndarray) -> dict[str, float]:
         "nmi": float(metrics.normalized_mutual_info_score(given[known], cluster[known])),
         "ari": float(metrics.adjusted_rand_score(given[known], cluster[known])),
     }
-
-
-def publishable(config: Config, store: Store, regions: pd.Series, group: np.ndarray) -> pd.Series:
-    """By group, whether its regions together have enough behind them for a curve or a share to be published.
-
-    People who use several regions must not count twice, so a group has as many as its fullest region.
-    """
-    support = store.read("support").to_pandas().set_index("region").reindex(regions).groupby(group)
-    people = support["people"].max()
-    return (people if people.notna().any() else support["events"].sum()) >= config.privacy.min_count

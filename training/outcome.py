@@ -30,6 +30,7 @@ class Outcome:
     runs: list[Run]  # the method's own first
     notes: list[str] = field(default_factory=list)  # what a reader of the map should know
     tables: "dict[str, DataFrame]" = field(default_factory=dict)  # published as results/METHOD_NAME.parquet
+    worksheets: "dict[str, DataFrame]" = field(default_factory=dict)  # results/METHOD_NAME.csv, for users to fill in
 
 
 @dataclass(frozen=True)

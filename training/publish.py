@@ -86,7 +86,7 @@ def _publish(store: Store, logger: Executor, training: Training, outcome: Outcom
     summary: dict[str, Any] = {"fingerprint": training.fingerprint, "tables": training.tables}
     summary |= {"notes": outcome.notes, "runs": runs}
     summary |= {"model": training.model, "charts": outcome.runs[0].charts}
-    write_result(store, training.method, outcome.zones, summary, outcome.tables)
+    write_result(store, training.method, outcome.zones, summary, outcome.tables, outcome.worksheets)
 
 
 def _files(run: Run) -> dict[str, str]:

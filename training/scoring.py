@@ -16,14 +16,14 @@ def score(
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """The metrics and details of a run, from each labelled region's held-out prediction.
 
-    The 95% interval resamples spatial blocks, not regions, because neighbours' errors go together.
+    A prediction of -1, `unknown`, is an error. The 95% interval resamples spatial blocks, not regions, because neighbours' errors go together.
     """
     size, blocks = len(labelled.classes), labelled.block.max() + 1
-    by_block = np.zeros((blocks, size, size))
+    by_block = np.zeros((blocks, size + 1, size + 1))
     np.add.at(by_block, (labelled.block, labelled.y, predicted), 1)
     confusion = by_block.sum(axis=0)
     draws = np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
-    low, high = np.nanquantile(macro_f1(np.tensordot(draws, by_block, 1)), [0.025, 0.975])
+    low, high = np.nanquantile(macro_f1(np.tensordot(draws, by_block, 1), size), [0.025, 0.975])
 
     per_class, present = [], np.unique(labelled.y)  # a registered model may know classes that this city lacks
     for index in present:
@@ -41,11 +41,14 @@ def score(
             }
         )
     metrics = {
-        "macro_f1": macro_f1(confusion),
+        "macro_f1": macro_f1(confusion, size),
         "macro_f1_low": low,
         "macro_f1_high": high,
         "accuracy": confusion.trace() / confusion.sum(),
         "auc": np.mean([figures["auc"] for figures in per_class]),
+        "calibration_error": calibration_error(
+            np.where(predicted < 0, 0, probabilities[np.arange(len(predicted)), predicted]), predicted == labelled.y
+        ),
         "coverage": labelled.coverage,
         "regions": len(labelled.y),
     }
@@ -53,11 +56,17 @@ def score(
     return {name: float(value) for name, value in metrics.items()}, details
 
 
-def macro_f1(confusion: np.ndarray) -> np.ndarray:
-    """Over the last two axes (given, predicted). A class that is neither given nor predicted doesn't count."""
-    totals = confusion.sum(axis=-1) + confusion.sum(axis=-2)
-    f1 = 2 * np.diagonal(confusion, axis1=-2, axis2=-1) / np.maximum(totals, 1)
+def macro_f1(confusion: np.ndarray, classes: int | None = None) -> np.ndarray:
+    """Over the last two axes (given, predicted), for the first `classes`. One neither given nor predicted doesn't count."""
+    totals = (confusion.sum(axis=-1) + confusion.sum(axis=-2))[..., :classes]
+    f1 = 2 * np.diagonal(confusion, axis1=-2, axis2=-1)[..., :classes] / np.maximum(totals, 1)
     return f1.sum(axis=-1) / (totals > 0).sum(axis=-1)
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The mean gap between confidence and the share that is right, in ten bands of confidence."""
+    band = np.minimum(confidence * 10, 9).astype(int)
+    return float(np.abs(np.bincount(band, confidence - right)).sum() / len(right))
 
 
 def balanced_weights(y: np.ndarray) -> np.ndarray:

@@ -30,6 +30,12 @@ def nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
+def as_lists(rows: np.ndarray) -> pa.Array:
+    """A list of float32 for each row."""
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    return pa.ListArray.from_arrays(offsets, rows.astype(np.float32, copy=False).ravel())
+
+
 def positions_in(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarray:
     """Each value's index in `names`, or -1."""
     if isinstance(column, pa.ChunkedArray):

@@ -8,11 +8,13 @@ from citytide.udfs.distance import metres
 
 TRIP = np.dtype(
     [
-        *((name, "i8") for name in ("user", "start", "end", "edge")),  # the edge is -1 where an end is in no node
+        *((name, "i8") for name in ("user", "start", "end")),
+        *((name, "i4") for name in ("origin", "destination")),  # -1 for an end in no node or region
         *((name, "f4") for name in ("origin_lon", "origin_lat", "destination_lon", "destination_lat")),
         ("count", "f8"),
         ("km", "f4"),
-        ("period", "i4"),  # -1 without times
+        ("day_type", "i2"),
+        ("period", "i2"),  # -1 without times
     ]
 )
 NOBODY = 0  # the user of a trip that has none
@@ -21,10 +23,19 @@ _SAME_PLACE_M = 1000
 _LONGEST_DWELL_S = 86_400
 
 
+def by_user_and_time(trips: np.ndarray) -> np.ndarray:
+    ordered = trips.take(np.argsort(trips["user"], kind="stable"))  # enough where files come week by week
+    if (np.diff(ordered["start"])[np.diff(ordered["user"]) == 0] > 0).all():
+        return ordered
+    return trips.take(np.lexsort([trips[name] for name in ("destination", "origin", "end", "start", "user")]))
+
+
 def dwell_minutes(trips: np.ndarray) -> np.ndarray:
-    """The time until the same user's next trip, if that leaves from the same place within a day; otherwise NaN."""
-    order = np.lexsort((trips["edge"], trips["end"], trips["start"], trips["user"]))
-    earlier, later = trips[order[:-1]], trips[order[1:]]
+    """The time until the same user's next trip, if that leaves from the same place within a day; otherwise NaN.
+
+    `trips` are by user and time.
+    """
+    earlier, later = trips[:-1], trips[1:]
     ends = [
         side[f"{end}_{axis}"].astype(float)
         for side, end in ((earlier, "destination"), (later, "origin"))
@@ -34,24 +45,26 @@ def dwell_minutes(trips: np.ndarray) -> np.ndarray:
     stayed = (earlier["user"] == later["user"]) & (later["user"] != NOBODY) & (metres(*ends) <= _SAME_PLACE_M)
     stayed &= (earlier["end"] != NO_TIME) & (later["start"] != NO_TIME) & (waited >= 0) & (waited <= _LONGEST_DWELL_S)
     minutes = np.full(len(trips), np.nan)
-    minutes[order[:-1][stayed]] = waited[stayed] / 60
+    minutes[:-1][stayed] = waited[stayed] / 60
     return minutes
 
 
-def edges_of(trips: np.ndarray, words: int) -> np.ndarray:
+def edges_of(trips: np.ndarray, nodes: int, words: int) -> np.ndarray:
     """A row per edge: its number, the `SUMS` as floats, and `words` words in which each of its users sets one bit.
 
     The bits of any set of edges can be joined, and their number is then never more than that of its distinct people.
     """
+    trips = by_user_and_time(trips) if words else trips
     dwell = dwell_minutes(trips) if words else np.full(len(trips), np.nan)
-    kept = (trips["edge"] >= 0) & (trips["count"] > 0)
+    kept = (trips["origin"] >= 0) & (trips["destination"] >= 0) & (trips["count"] > 0)
     trips, dwell = trips[kept], dwell[kept]
     timed = (trips["start"] != NO_TIME) & (trips["end"] != NO_TIME)
     minutes = np.where(timed, trips["end"] - trips["start"], 0) / 60
     when = trips["period"][:, None] == np.arange(len(PERIODS))
     values = np.column_stack((np.ones(len(trips)), trips["km"], timed, minutes, dwell >= 0, np.nan_to_num(dwell), when))
     rows = np.zeros((len(trips), 1 + len(SUMS) + words), np.uint64)
-    rows[:, 0], rows[:, 1 : 1 + len(SUMS)] = trips["edge"], (values * trips["count"][:, None]).view(np.uint64)
+    rows[:, 0] = (trips["day_type"].astype(np.int64) * nodes + trips["origin"]) * nodes + trips["destination"]
+    rows[:, 1 : 1 + len(SUMS)] = (values * trips["count"][:, None]).view(np.uint64)
     if words:
         known = np.flatnonzero(trips["user"] != NOBODY)
         word, bit = np.divmod(trips["user"][known] % (64 * words), 64)

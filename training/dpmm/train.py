@@ -8,7 +8,8 @@ from citytide.conf.settings import Config
 from citytide.report.dpmm_charts import chain_traces, cluster_curves, prior_sweep
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.training.clustering import agreement, given_labels, publishable, score_clusters
+from citytide.storage.withholding import publishable
+from citytide.training.clustering import agreement, given_labels, score_clusters
 from citytide.training.dpmm.baselines import baselines
 from citytide.training.dpmm.clusters import Clusters
 from citytide.training.dpmm.curves import Curves, read_curves
@@ -84,6 +85,15 @@ def label(config: Config, store: Store, model: Clusters) -> Outcome:
     notes = [f"A region is unknown if it has {rule}.", "The clusters are the model's, and their curves this city's."]
     run = Run("dpmm", "method", {}, metrics, charts=_curve_chart(shown))
     return Outcome(zones, [run], notes + ([] if public.all() else [_WITHHELD]), {"curves": shown})
+
+
+def activity_types(config: Config, store: Store, regions: pd.Series) -> pd.Series:
+    """The named types alone, by region, for those that have enough data."""
+    curves = read_curves(store, regions, config.dpmm.weekdays)
+    enough, rule = _enough(config, store, regions, curves)
+    if _obstacle(curves, enough, rule):
+        return pd.Series(dtype=object)
+    return pd.Series(fit(curves.of(enough), config.dpmm, config.seed).label, regions[enough], object)
 
 
 def _all_unknown(store: Store) -> GeoDataFrame:

@@ -10,7 +10,8 @@ from citytide.conf.settings import Config
 from citytide.report.tp2e_charts import hours_chart, sse_chart
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.training.clustering import given_labels, publishable, score_clusters
+from citytide.storage.withholding import publishable
+from citytide.training.clustering import given_labels, score_clusters
 from citytide.training.outcome import Outcome, Run, progress
 from citytide.training.tp2e import baselines, dataset, network, themes
 from citytide.training.tp2e.dataset import Visits, shares

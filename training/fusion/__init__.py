@@ -1,0 +1,1 @@
+"""Ours: every signal that a city has, fused into calibrated probabilities."""

@@ -1,0 +1,127 @@
+"""The regions whose daily rhythm differs between two periods by more than it does from week to week."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special, stats
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.fusion import Change
+from citytide.storage.store import Store
+from citytide.storage.weeks import read_weeks
+from citytide.training.fusion.evidence import Evidence, shared
+
+_WINDOWS = 6  # of a day
+_LEAST_COVERAGE = 0.7
+_DIRECTIONS = 4
+_SLIGHT = 0.1  # of the usual distance between two regions' rhythms
+_LEAST_REGIONS = 20
+COLUMNS = {"region": "string", "changed": "bool", "size": "float64", "q_value": "float64"}
+
+
+@dataclass(frozen=True)
+class Changes:
+    rows: pd.DataFrame
+    note: str
+
+
+def find_changes(store: Store, evidence: Evidence, settings: Change) -> Changes:
+    weeks = _weekly_counts(store, evidence) if evidence.week else {}
+    before, after = _periods(sorted(weeks), settings)
+    nothing = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    if not (before and after):
+        return Changes(
+            nothing, "Change was not sought: it takes four whole weeks, or `change.before` and `change.after`."
+        )
+    if evidence.enough.sum() < _LEAST_REGIONS:
+        return Changes(nothing, f"Change was not sought: it takes {_LEAST_REGIONS} regions with enough data.")
+    counts = np.stack([weeks[monday][evidence.enough] for monday in before + after], axis=1)
+    size, p_value = compare(counts, len(before))
+    q_value = stats.false_discovery_control(p_value)
+    changed = q_value <= settings.false_discovery_rate
+    values = evidence.regions["region"][evidence.enough].to_numpy(), changed, size.round(2), q_value.round(4)
+    spans = [f"{own[0]} to {own[-1] + timedelta(6)}" for own in (before, after)]
+    return Changes(
+        pd.DataFrame(dict(zip(COLUMNS, values, strict=True))).astype(COLUMNS),
+        f"Between {spans[0]} and {spans[1]}, {changed.sum():,} regions changed, "
+        f"at a false discovery rate of {settings.false_discovery_rate:.0%}.",
+    )
+
+
+def compare(counts: np.ndarray, before: int) -> tuple[np.ndarray, np.ndarray]:
+    """From region × week × cell counts, each region's change and its p-value. The first `before` weeks are one period.
+
+    The change is in usual distances between two regions. The test is an F test whose variances borrow strength from
+    regions of like size (Smyth 2004), and which lets a slight change pass for none.
+    """
+    totals = counts.sum(axis=2, keepdims=True)
+    city = counts.sum(axis=0) / totals.sum(axis=0)
+    shapes = np.sqrt((counts + city) / (totals + 1))
+    shapes -= np.median(shapes - shapes.mean(axis=1, keepdims=True), axis=0)  # weather and seasons move every region
+    means = np.stack([shapes[:, :before].mean(axis=1), shapes[:, before:].mean(axis=1)])
+    spreads, axes = np.linalg.eigh(np.cov(means.reshape(-1, counts.shape[2]), rowvar=False))
+    axes, usual = axes[:, -_DIRECTIONS:], np.sqrt(2 * spreads.sum()) + 1e-12  # the ways in which regions differ most
+
+    later = (np.arange(counts.shape[1]) >= before).astype(int)
+    residuals, change = (shapes - means[later].swapaxes(0, 1)) @ axes, (means[1] - means[0]) @ axes
+    size = np.linalg.norm(change, axis=1) / usual
+    units = residuals / (np.linalg.norm(residuals, axis=(1, 2), keepdims=True) + 1e-12)
+    noise, turns = np.linalg.eigh(np.einsum("rwi,rwj->ij", units, units))
+    whiten = turns / np.sqrt(noise + 1e-9)
+    freedom = _DIRECTIONS * (counts.shape[1] - 2)
+    variance, total_freedom = _moderated(
+        ((residuals @ whiten) ** 2).sum(axis=(1, 2)) / freedom, freedom, totals.mean(axis=(1, 2))
+    )
+    beyond = change * (1 - _SLIGHT / size.clip(_SLIGHT))[:, None] @ whiten
+    statistic = (beyond**2).mean(axis=1) / variance / (1 / before + 1 / (counts.shape[1] - before))
+    return size, stats.f.sf(statistic, _DIRECTIONS, total_freedom)
+
+
+def _moderated(variance: np.ndarray, freedom: int, volume: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each variance drawn towards that of regions as busy, as far as the variances' scatter allows."""
+    logs = (
+        np.log(np.maximum(variance, 1e-4 * np.median(variance) + 1e-30))
+        - special.digamma(freedom / 2)
+        + np.log(freedom / 2)
+    )
+    basis = np.vander(stats.rankdata(volume) / len(volume), 4)
+    trend = basis @ np.linalg.lstsq(basis, logs)[0]
+    excess = np.clip(np.var(logs - trend) - special.polygamma(1, freedom / 2), 0.02, 50)
+    borrowed = 2 * optimize.brentq(lambda half: special.polygamma(1, half) - excess, 0.01, 1000)
+    prior = np.exp(trend + special.digamma(borrowed / 2) - np.log(borrowed / 2))
+    return (borrowed * prior + freedom * variance) / (borrowed + freedom), borrowed + freedom
+
+
+def _weekly_counts(store: Store, evidence: Evidence) -> dict[date, np.ndarray]:
+    """For each week that is nearly whole, region × cell: people present, or arrivals and departures, by part of day."""
+    assert evidence.week
+    channels, weeks = 1 if evidence.week.counts_people else 2, dict[date, np.ndarray]()
+
+    def cells(values: np.ndarray) -> np.ndarray:
+        days = values.reshape(*values.shape[:-1], _WINDOWS, -1).sum(axis=-1)
+        return np.stack([days[..., :5, :].sum(axis=-2), days[..., 5:, :].sum(axis=-2)], axis=-2)
+
+    for week in read_weeks(store, evidence.regions["region"]):
+        coverage = cells(week.covered) / cells(np.ones_like(week.covered))
+        if week.covered.mean() >= _LEAST_COVERAGE and coverage.all():
+            own = (cells(week.x[:, :channels] * week.covered) / coverage).reshape(len(week.region), -1)
+            weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
+    return {monday: shared(evidence.shares, counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
+
+
+def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[date]]:
+    if not (settings.before and settings.after):
+        half = len(mondays) // 2 if len(mondays) >= 4 else 0
+        return mondays[:half], mondays[half:]
+    before, after = (
+        [monday for monday in mondays if first <= monday and monday + timedelta(6) <= last]
+        for first, last in (settings.before, settings.after)
+    )
+    if not (before and after and len(before + after) >= 3):
+        raise CitytideError(
+            f"change: `before` holds {len(before)} whole weeks of data from Monday to Sunday, and `after` {len(after)}. "
+            f"It takes one in each, and three in all. The weeks begin on: {', '.join(map(str, mondays)) or 'no date'}."
+        )
+    return before, after

@@ -1,0 +1,142 @@
+"""What is known of each region without any label, as groups of columns.
+
+A column's name says in plain words what a high and a low value mean: "{more/fewer} arrivals at ...".
+"""
+
+from itertools import pairwise, product
+
+import numpy as np
+import pandas as pd
+
+from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES, PARTS_OF_WEEK
+from citytide.storage.weeks import UsualWeek
+from citytide.training.fusion.evidence import Evidence
+from citytide.training.fusion.ties import SCALES, Ties
+from citytide.udfs.crowds import RADIUS_EDGES_M
+
+Groups = dict[str, pd.DataFrame]  # a name is a kind of signal, and perhaps a colon and a part of it
+
+_WHO = {
+    "present": "people",
+    "residents_and_workers": "people who both live and work there",
+    "brief_local": "locals on brief visits",
+    "brief_visiting": "out-of-towners on brief visits",
+    "long_local": "locals who stay long",
+    "long_visiting": "out-of-towners who stay long",
+}
+_DAY_BEGINS, _BIN_HOURS = 3, 2  # a night out belongs to the day on which it began
+_RADIUS_BINS = 6
+_MORE = "{more/fewer}"
+
+
+def describe(evidence: Evidence, ties: Ties) -> Groups:
+    spread, groups = evidence.spread[:, None], {}
+    volume = sum((counts.sum(axis=1) for counts in evidence.profiles.values()), np.zeros(len(spread)))
+    if week := evidence.week:
+        curves, crowds = _curves(week)
+        volume = curves.sum(axis=1).to_numpy()
+        groups["curves"] = _shape(curves * spread)
+        for scale in list(SCALES)[:2]:
+            around = pd.DataFrame(ties.near[scale] @ curves.to_numpy(), columns=curves.columns + f" {scale}")
+            groups[f"neighbours: {scale}"] = _shape(around * spread)
+        if len(crowds.columns):
+            groups["crowds"] = _shape(crowds * spread)
+            groups["crowds: radii"] = _shape(_radii(week) * spread)
+    groups["size"] = _sizes(evidence, volume)
+    groups["neighbours: density"] = _densities(evidence, ties, volume)
+    if len(evidence.pois.columns):
+        pois = evidence.pois.set_axis([f"{_MORE} POIs of the kind '{name}'" for name in evidence.pois], axis=1)
+        around = pd.DataFrame(ties.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
+        groups["POIs"] = np.log1p(pd.concat([pois.reset_index(drop=True), around], axis=1))
+    if evidence.profiles:
+        groups["trip lengths"] = _trip_lengths(evidence)
+        spans = _spans(np.divide(DWELL_EDGES_MINUTES, 60), "hours")
+        groups["dwell"] = _shape(
+            pd.DataFrame(evidence.profiles["dwell"] * spread, columns=f"{_MORE} stays of " + spans)
+        )
+    if evidence.links:
+        busy = np.log1p(volume / evidence.regions["km2"].to_numpy())[:, None]
+        means = ties.linked_means(busy, busy[evidence.enough].mean(axis=0))
+        groups["trip partners"] = pd.DataFrame({f"{tie} {{busier/quieter}} places": mean[:, 0] for tie, mean in means})
+    return groups
+
+
+def _shape(counts: pd.DataFrame) -> pd.DataFrame:
+    """Logarithms without the size. The floor keeps a count near zero from weighing much."""
+    logs = np.log(counts.add(2 + 0.05 * counts.mean(axis=1), axis=0))
+    return logs.sub(logs.mean(axis=1), axis=0)
+
+
+def _curves(week: UsualWeek) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Counts by two hours of working days and weekends: of everyone, and of each crowd."""
+    timed = [name for name in week.channels if not name.endswith("_radius")]
+    slots = week.weeks.shape[1]
+
+    def binned(values: np.ndarray) -> np.ndarray:
+        rolled = np.roll(values.reshape(*values.shape[:-2], -1), -_DAY_BEGINS * slots // 24, axis=-1)
+        days = rolled.reshape(*values.shape[:-1], 24 // _BIN_HOURS, -1).sum(axis=-1)
+        return np.concatenate([days[..., :5, :].sum(axis=-2), days[..., 5:, :].sum(axis=-2)], axis=-1)
+
+    # As if every slot had been covered equally often, so that another period gives the same shape.
+    seen = binned(week.weeks)
+    evened = binned(np.ones_like(week.weeks)) * week.weeks.mean() / np.maximum(seen, 1)
+    counts = (binned(week.sums[:, : len(timed)]) * evened)[:, :, seen > 0]
+    hours = [
+        f"{hour % 24}:00–{(hour + _BIN_HOURS) % 24}:00" for hour in range(_DAY_BEGINS, 24 + _DAY_BEGINS, _BIN_HOURS)
+    ]
+    times = np.array([f"at {span} on {days}" for days, span in product(("working days", "weekends"), hours)])[seen > 0]
+    frame = pd.DataFrame(
+        counts.reshape(len(counts), -1),
+        columns=[f"{_MORE} {_WHO.get(who, who)} {when}" for who in timed for when in times],
+    )
+    everyone = len(times) * (1 if week.counts_people else len(timed))
+    return frame.iloc[:, :everyone], frame.iloc[:, everyone:]
+
+
+def _radii(week: UsualWeek) -> pd.DataFrame:
+    days = week.sums[:, week.channels.index("max_radius")].sum(axis=1)
+    edges = RADIUS_EDGES_M[days.shape[1] // _RADIUS_BINS - 1 :: days.shape[1] // _RADIUS_BINS] / 1000
+    spans = f"{_MORE} residents who range " + _spans(edges.round(1), "km") + " from home"
+    return pd.DataFrame(days.reshape(len(days), _RADIUS_BINS, -1).sum(axis=2), columns=spans)
+
+
+def _sizes(evidence: Evidence, volume: np.ndarray) -> pd.DataFrame:
+    km2, pois = evidence.regions["km2"].to_numpy(), evidence.pois.to_numpy().sum(axis=1)
+    level = volume / np.median(volume[evidence.enough]) + 0.003  # so that the period's length doesn't matter
+    columns = {
+        "{more/less} activity": np.log(level),
+        "a {larger/smaller} area": np.log(km2 / np.median(km2)).round(2),  # a grid's differences only tell position
+        "{more/less} activity for its area": np.log(level / km2),
+    }
+    if pois.any():
+        columns |= {
+            f"{_MORE} POIs": np.log1p(pois),
+            f"{_MORE} POIs for its area": np.log1p(pois / km2),
+            f"{_MORE} POIs for its activity": np.log((pois + 0.5) / (level + 0.15)),
+        }
+    return pd.DataFrame(columns)
+
+
+def _densities(evidence: Evidence, ties: Ties, volume: np.ndarray) -> pd.DataFrame:
+    columns, pois = {}, evidence.pois.to_numpy().sum(axis=1)
+    level = volume / np.median(volume[evidence.enough]) + 0.003
+    for scale, weights in ties.near.items():
+        km2 = weights @ evidence.regions["km2"].to_numpy()
+        columns[f"{{more/less}} activity {scale}"] = np.log(weights @ level / km2)
+        columns[f"{_MORE} POIs {scale}"] = np.log1p(weights @ pois / km2)
+    return pd.DataFrame(columns)
+
+
+def _trip_lengths(evidence: Evidence) -> pd.DataFrame:
+    parts = []
+    for name, verb in (("arrival_km", "arrive"), ("departure_km", "leave")):
+        counts = evidence.profiles[name].reshape(len(evidence.spread), -1, len(KM_EDGES) + 1)
+        for index, when in enumerate((*(f" in the {part}" for part in PARTS_OF_WEEK[:-1]), " on weekends", "")):
+            columns = f"{_MORE} trips of " + _spans(KM_EDGES, "km") + f" {verb}{when}"
+            parts.append(_shape(pd.DataFrame(counts[:, index] * evidence.spread[:, None], columns=columns)))
+    return pd.concat(parts, axis=1)
+
+
+def _spans(edges: "np.ndarray | tuple[float, ...]", unit: str) -> pd.Index:
+    between = [f"{low:g}–{high:g}" for low, high in pairwise(edges)]
+    return pd.Index([f"under {edges[0]:g}", *between, f"over {edges[-1]:g}"]) + f" {unit}"

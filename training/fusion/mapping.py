@@ -1,0 +1,76 @@
+"""From models to each region's label, probabilities and reasons."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from citytide.storage.results import UNKNOWN
+from citytide.training.fusion.evidence import Evidence
+from citytide.training.fusion.features import Groups, describe
+from citytide.training.fusion.model import City, Known, Model
+from citytide.training.fusion.reasons import in_words, weights_of
+from citytide.training.fusion.space import Space
+from citytide.training.fusion.ties import Ties
+
+Judge = tuple[Model, Known | None, np.ndarray]  # a model, the labels that it may see, and the regions that it labels
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A city's evidence, and what is made of it without labels."""
+
+    evidence: Evidence
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self.evidence)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return describe(self.evidence, self.ties)
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.groups, self.evidence.enough)
+
+    def city(self, space: Space) -> City:
+        return City(space(self.groups), space.owners, self.ties, self.evidence.enough)
+
+
+def judged(scene: Scene, city: City, judges: Iterable[Judge]) -> pd.DataFrame:
+    """`label`, `confidence`, `reasons` and a `p_CLASS` for each class. Regions that no judge takes are unknown."""
+    parts, weights, contexts = [], [], []
+    for model, known, rows in judges:
+        if not len(rows):
+            continue
+        inputs, context = model.inputs(city, known)
+        probabilities = model.probabilities(inputs[rows])
+        label = model.decide(probabilities)
+        parts.append(pd.DataFrame(probabilities, rows, model.classes).add_prefix("p_").assign(label=label))
+        weights.append(weights_of(model, inputs[rows], city.owners, label))
+        contexts.append(context.iloc[rows])
+    found, context = pd.concat(parts), pd.concat(contexts)
+    label, probabilities = found.pop("label").to_numpy(), found.to_numpy()
+    groups = {name: frame.iloc[found.index] for name, frame in scene.groups.items()}
+    groups |= {name: context[name] for name in context.columns.unique(0)}
+    reasons = in_words(pd.concat(weights), groups, probabilities, label)
+    reasons[~scene.evidence.public[found.index]] = "too few people to give reasons"
+    reasons[label < 0] = "no use is clearly the likeliest"
+    columns = {
+        "label": np.array([*model.classes, UNKNOWN], object)[label],
+        "confidence": np.where(label < 0, np.nan, probabilities[np.arange(len(label)), label]),
+        "reasons": reasons,
+    }
+    return with_unknown(pd.DataFrame(columns, found.index).join(found), scene.evidence)
+
+
+def with_unknown(found: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    return found.reindex(evidence.regions.index).fillna({"label": UNKNOWN, "reasons": evidence.rule})
+
+
+def chances(found: pd.DataFrame) -> pd.DataFrame:
+    """The probabilities in a result, by class."""
+    return found.filter(regex="^p_").rename(columns=lambda name: name.removeprefix("p_"))

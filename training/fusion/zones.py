@@ -1,0 +1,47 @@
+"""Zones as planners draw them: neighbouring regions of one use as one polygon."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import shapely
+from geopandas import GeoDataFrame
+
+from citytide.conf.settings import Config
+from citytide.storage.results import UNKNOWN
+from citytide.storage.store import Store
+from citytide.storage.withholding import withhold
+from citytide.training.fusion.evidence import Evidence, by_region, shared
+
+_COUNTS = ("people", "residents", "workers")
+
+
+def zone_numbers(shapes: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Regions of one label that share an edge get one number, and unknown ones -1."""
+    zone, inside = np.full(len(label), -1), shapely.point_on_surface(shapes)
+    for name in np.unique(label[label != UNKNOWN]):
+        own = np.flatnonzero(label == name)
+        point, part = shapely.STRtree(shapely.get_parts(shapely.union_all(shapes[own]))).query_nearest(inside[own])
+        zone[own[point]] = zone.max() + 1 + np.unique(part, return_inverse=True)[1]
+    return zone
+
+
+def dissolved(config: Config, store: Store, evidence: Evidence, labelled: pd.DataFrame) -> GeoDataFrame:
+    """`labelled` has each region's `zone`, `label` and `confidence`. Counts of people come from signalling alone."""
+    regions = evidence.regions.assign(
+        **labelled[["zone", "label", "confidence"]], **_head_counts(config, store, evidence)
+    )
+    how = {"label": "first", "confidence": "mean", "region": "size", **dict.fromkeys(("km2", *_COUNTS), "sum")}
+    zones = regions.dropna(subset="zone").dissolve("zone", how, as_index=False).rename(columns={"region": "regions"})
+    zones = zones.assign(**{name: withhold(zones[name], config.privacy.min_count) for name in _COUNTS})
+    zones["jobs_per_resident"] = (zones["workers"] / zones["residents"]).round(2)  # of the published counts
+    return zones[["zone", *list(how)[:2], "regions", "km2", *_COUNTS, "jobs_per_resident", "geometry"]]
+
+
+def _head_counts(config: Config, store: Store, evidence: Evidence) -> dict[str, np.ndarray | float]:
+    if not (config.inputs.signalling and evidence.week):
+        return dict.fromkeys(_COUNTS, np.nan)
+    names, population = pa.array(evidence.regions["region"], pa.string()), store.read("population")
+    present = evidence.week.sums[:, 0].sum(axis=(1, 2), dtype=float) / max(evidence.week.weeks.sum(), 1)
+    return {"people": present} | {
+        name: shared(evidence.shares, by_region(population, name, names)) for name in _COUNTS[1:]
+    }
