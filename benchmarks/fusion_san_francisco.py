@@ -66,7 +66,7 @@ def main():
         probabilities = chances(fused[name]).fillna(0).to_numpy() if name in fused else np.eye(3)[predicted]
         metrics, _ = score(labelled, predicted, probabilities, 0)
         print(
-            "{name:28} macro-F1 {macro_f1:.3f} ({macro_f1_low:.3f}-{macro_f1_high:.3f}), accuracy {accuracy:.3f}, ".format(name=name, **metrics)
+            "{name:28} macro-F1 {macro_f1:.3f} ({macro_f1_low:.3f}-{macro_f1_high:.3f}), ".format(name=name, **metrics)
             + f"{np.sum(predicted < 0)} of {len(zones)} unknown"
             + (f", calibration error {metrics['calibration_error']:.3f}" if name in fused else "")
         )

@@ -75,9 +75,10 @@ def train_stale(config: Config, store: Store, methods: list[str], launch: Launch
     stale = {}
     for method in methods:
         made_from = recipe(config, store, method)
+        required = [table for table in needs(config, method) if table not in METHODS[method].may_be_empty]
         if is_current(store, method, made_from):
             log.info(f"{method}: current")
-        elif empty := [table for table in needs(config, method) if not store.committed(table).rows]:
+        elif empty := [table for table in required if not store.committed(table).rows]:
             log.info(f"{method}: not trained, because {empty[0]} is empty")
         else:
             stale[method] = fingerprint(made_from)

@@ -30,7 +30,7 @@ def build(
         for first, end, begins, observed in periods.tolist()
     }
     if done:
-        files, outcome, parts = {}, done[0], dict.fromkeys(stamps, done[1])
+        files, outcome, parts = dict[str, int](), done[0], dict.fromkeys(stamps, done[1])
     else:
         (files, stale), outcome, parts = keep_current(job, draft, stamps), Outcome(), {}
         tasks: list[tuple[list[int], Share]] = []

@@ -40,10 +40,10 @@ def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None) -
 
 
 def regrouped(job: Job, arrays: RDD, key: Callable[[np.ndarray], np.ndarray]) -> RDD:
-    """At most one array in each partition, which holds all the rows of its keys. They are wider than `blocks_of` takes."""
+    """At most one array in each partition, which holds all the rows of its keys."""
     buckets = task_count(4 * job.store.committed("trips").rows, job.context.defaultParallelism)
 
-    def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:
+    def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:  # they are wider than `blocks_of` takes
         bucket = (key(rows) % buckets).astype(np.uint16)
         order = np.argsort(bucket, kind="stable")
         for first, last in pairwise(run_bounds(bucket[order])):

@@ -121,7 +121,8 @@ class Renewal:
 
         def count(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[None]:
             for batch in batches:
-                yield tally.screen(np.zeros(len(batch.rows), np.uint8), filled(batch.rows[role], NO_TIME))
+                tally.screen(np.zeros(len(batch.rows), np.uint8), filled(batch.rows[role], NO_TIME))
+                yield None
 
         surveyor = Surveyor(self._job, feed)
         surveyor.map(count).count()

@@ -47,8 +47,8 @@ def build(job: Job, draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
     centre = before.get("centre") or city_centre(job, "stays", by_user.survey.counts.centre if by_user else None)
     marks = _marks(job, centre)
     if days is None:  # every day is forgotten, or lies outside the dates asked for
-        facts = {"inputs": {"signalling": renewal.facts()}, "centre": centre, "regions": [], "checksums": {}} | marks
-        return Built({}, facts), Built({})
+        inputs = {"signalling": renewal.facts()}
+        return Built({}, marks | {"inputs": inputs, "centre": centre, "regions": [], "checksums": {}}), Built({})
 
     locator, number = make_locator(config, centre), before.get("round", 0) + 1
     writer = _Writer(

@@ -51,7 +51,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 
     parts = read_by_part(job, entry, prefix=source or "").map(count).keyBy(lambda _: None)
     written = parts.reduceByKey(add, 1, lambda _: 0).mapPartitions(finish).collect()
-    return (Built(written[0] if written else {}),)
+    return (Built(written[0] if written else {}, {"untimed": bool(source) and "span" not in trip_facts(job)}),)
 
 
 def _distinct(arrays: list[np.ndarray], most: float) -> np.ndarray:

@@ -70,7 +70,7 @@ def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, i
 
     def write(task: tuple[range, Share]) -> dict[str, int]:
         weeks, share = task
-        trips, written = trips_between(in_order(share.read()), config), {}
+        trips, written = trips_between(in_order(share.read()), config), dict[str, int]()
         leaves = np.searchsorted(mondays, seconds(trips["start"]), "right") - 1
         for week in weeks:
             if len(own := trips.filter(leaves == week)):
@@ -118,7 +118,7 @@ def _new_trips(
     timeline = days.timeline if days else None
 
     def write(trips: pa.Table, part: str) -> Outcome:
-        moves = np.zeros(24)
+        moves: np.ndarray = np.zeros(24)
         if timeline:
             timed = (start := seconds(trips["start"])) != NO_TIME
             moves = np.bincount(timeline.slots_of(start[timed]) % SLOTS // 2, filled(trips["count"], 1)[timed], 24)

@@ -13,5 +13,5 @@ def has_untimed_trips(config: Config) -> bool:
         from citytide.storage.reading import open_input
 
         return not {"start", "end"} & open_input(config, "trips").roles
-    store = Store(config.output)  # the files are gone or elsewhere; with no table either, building `trips` will say so
-    return bool(store.manifest("support")) and not store.manifest("flows")
+    support = Store(config.output).manifest("support")  # the files are gone, or training runs elsewhere
+    return bool(support and support.facts.get("untimed"))

@@ -17,6 +17,7 @@ class Method:
     tables: Callable[[Config], tuple[str, ...]]  # the tables that it reads
     missing: Callable[[Config], str | None]  # why the inputs don't allow it
     settings: tuple[str, ...]  # the fields of Config that affect its result
+    may_be_empty: tuple[str, ...] = ()  # of its tables
 
     def trains(self, config: Config) -> bool:
         return _trains(config, self.name)
@@ -82,6 +83,7 @@ _ALL = [
         tables=_fusion_tables,
         missing=_no_activity,
         settings=("seed", "scoring", "fusion", "change", "dpmm", "privacy", "mlflow"),
+        may_be_empty=("labels", "profiles", "links", "pois", "population", "served_regions"),
     ),
     Method(
         "ufai",

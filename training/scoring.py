@@ -16,7 +16,8 @@ def score(
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """The metrics and details of a run, from each labelled region's held-out prediction.
 
-    A prediction of -1, `unknown`, is an error. The 95% interval resamples spatial blocks, not regions, because neighbours' errors go together.
+    A prediction of -1, `unknown`, is an error.
+    The 95% interval resamples spatial blocks, not regions, because neighbours' errors go together.
     """
     size, blocks = len(labelled.classes), labelled.block.max() + 1
     by_block = np.zeros((blocks, size + 1, size + 1))
@@ -57,7 +58,10 @@ def score(
 
 
 def macro_f1(confusion: np.ndarray, classes: int | None = None) -> np.ndarray:
-    """Over the last two axes (given, predicted), for the first `classes`. One neither given nor predicted doesn't count."""
+    """Over the last two axes (given, predicted), for the first `classes`.
+
+    A class that is neither given nor predicted doesn't count.
+    """
     totals = (confusion.sum(axis=-1) + confusion.sum(axis=-2))[..., :classes]
     f1 = 2 * np.diagonal(confusion, axis1=-2, axis2=-1)[..., :classes] / np.maximum(totals, 1)
     return f1.sum(axis=-1) / (totals > 0).sum(axis=-1)

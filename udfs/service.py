@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import shapely
 from scipy.spatial import KDTree
 
 from citytide.udfs.distance import METRES_PER_DEGREE
@@ -16,8 +17,8 @@ _NEIGHBOURS = 3
 class Service:
     """A point belongs to its nearest site, within that site's reach.
 
-    The reach is the distance to the third nearest site. It leaves an inner area whole, and keeps an outer site from
-    peopling the countryside.
+    The reach is the distance to the third nearest site, and ends half a usual reach outside the outermost sites.
+    That leaves an inner area whole, and keeps an outer site from peopling the countryside.
     """
 
     def __init__(self, lon_lat: np.ndarray, step_m: float) -> None:
@@ -26,6 +27,7 @@ class Service:
         self._metres = np.array([np.cos(np.radians(np.median(lon_lat[:, 1]))), 1]) * METRES_PER_DEGREE
         self._tree = KDTree(self.lon_lat * self._metres)
         self._reach = np.minimum(self._tree.query(self._tree.data, [1 + _NEIGHBOURS])[0][:, 0], _MAX_REACH_M)
+        self._outline = shapely.multipoints(self._tree.data).convex_hull.buffer(np.median(self._reach) / 2)
 
     def nearest(self, lon_lat: np.ndarray) -> np.ndarray:
         """Each position's site, or -1."""
@@ -41,6 +43,7 @@ class Service:
         """How many of the tile's points each `site` serves in each `region`."""
         steps = np.arange(self._step_m / 2, _TILE_M, self._step_m)
         lon_lat = (tile * _TILE_M + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)) / self._metres
+        lon_lat = lon_lat[shapely.contains_xy(self._outline, lon_lat * self._metres)]
         site = self.nearest(lon_lat)
         region = locator.locate(*lon_lat[site >= 0].T.copy()).cast(pa.string())
         points = pa.table({"site": site[site >= 0], "region": region}).drop_null()

@@ -121,7 +121,7 @@ def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[da
     )
     if not (before and after and len(before + after) >= 3):
         raise CitytideError(
-            f"change: `before` holds {len(before)} whole weeks of data from Monday to Sunday, and `after` {len(after)}. "
+            f"change: `before` holds {len(before)} weeks of data from Monday to Sunday, and `after` {len(after)}. "
             f"It takes one in each, and three in all. The weeks begin on: {', '.join(map(str, mondays)) or 'no date'}."
         )
     return before, after

@@ -96,7 +96,7 @@ def fit(city: City, known: Known, classes: list[str], families: Sequence[str], s
 
 
 def _simplest_winner(losses: dict[str, np.ndarray]) -> str:
-    """The first family that lies within a standard error of the best. Losses are by block, since neighbours err alike."""
+    """The first family that lies within a standard error of the best. Losses are by block: neighbours err alike."""
     best = min(losses.values(), key=np.sum)
     return next(name for name, own in losses.items() if (own - best).mean() <= (own - best).std() / len(own) ** 0.5)
 

@@ -42,14 +42,16 @@ def rank(
     I-optimal design). It is then taken as labelled, so the next differs from it; and its surroundings are marked down.
     """
     x = np.column_stack([x, np.ones(len(x))])
-    doubt = (1 - (probabilities**2).sum(axis=1)).clip(max(0.02, 4 / max(labelled.sum(), 10)))  # few labels settle nothing
+    doubt = (1 - (probabilities**2).sum(axis=1)).clip(
+        max(0.02, 4 / max(labelled.sum(), 10))
+    )  # few labels settle nothing
     covariance = np.linalg.inv(np.eye(x.shape[1]) + (x[labelled].T * doubt[labelled]) @ x[labelled])
     oddness = (x**2).sum(axis=1)  # an outlier moves a linear model much, and is like no other region
     stakes = (x.T * doubt) @ x
     shifts = x @ covariance  # how a label at each row would move the weights
     moved = shifts @ stakes
     open_to, picks = (~labelled).astype(float), []
-    for _ in range(min(count, np.count_nonzero(open_to))):
+    for _ in range(min(count, int(open_to.sum()))):
         noise = 1 / doubt + np.einsum("ij,ij->i", shifts, x)
         gain = np.einsum("ij,ij->i", moved, shifts) / noise / oddness
         pick = int(np.where(open_to > 0, gain * open_to, -1).argmax())

@@ -110,7 +110,7 @@ def _from_types(config: Config, store: Store, scene: Scene, why: str) -> Outcome
     known = Known(labelled.rows, labelled.y, labelled.block)
     with threadpool_limits(1):
         model = Fusion(scene.space, fit(scene.city(scene.space), known, labelled.classes, ["linear"], config.seed))
-    note = f"{why} The map shows DPMM's activity types, so confidence is in a type and not in a use, and nothing is scored."
+    note = f"{why} The map shows DPMM's activity types, and confidence is in those. Nothing is scored."
     run = replace(run, metrics={"regions": float(evidence.enough.sum())}, model=model)
     return _outcome(config, store, scene, model.label(scene), [run], [note])
 
