@@ -10,19 +10,21 @@ if TYPE_CHECKING:
     from citytide.conf.errors import CitytideError
     from citytide.conf.load import load_config
     from citytide.forgetting import forget
-    from citytide.outputs import pseudonyms, read
+    from citytide.outputs import export, pseudonyms, read, show
     from citytide.runner import run
     from citytide.trainer import train
 
-__all__ = ["CitytideError", "forget", "load_config", "pseudonyms", "read", "run", "train"]
+__all__ = ["CitytideError", "export", "forget", "load_config", "pseudonyms", "read", "run", "show", "train"]
 
 _HOMES = {
     "CitytideError": "conf.errors",
+    "export": "outputs",
     "forget": "forgetting",
     "load_config": "conf.load",
     "pseudonyms": "outputs",
     "read": "outputs",
     "run": "runner",
+    "show": "outputs",
     "train": "trainer",
 }
 

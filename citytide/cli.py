@@ -54,6 +54,12 @@ def _parser() -> argparse.ArgumentParser:
         "--undo", action="store_true", help="let these dates back in, from the raw files that are there"
     )
     add(_compare, "compare", "show the MLflow runs side by side")
+    export = add(_export, "export", "write a result for GIS, a spreadsheet or print")
+    export.add_argument("result", metavar="RESULT", help="a method, or a further result such as fusion_zones")
+    export.add_argument("path", metavar="FILE", help="ends in .gpkg, .geojson, .shp, .csv, .png or .svg")
+    export.add_argument("--crs", default="wgs84", help="wgs84 (the default), gcj02, or a code such as EPSG:4547")
+    export.add_argument("--at", metavar="WHEN", help="an hour of tp2e; weekday or weekend of the embedding")
+    export.add_argument("--replace", action="store_true", help="overwrite FILE")
     simulate = add(_simulate, "simulate", "write a city with known truth, and its CITY.yaml", city=False)
     simulate.add_argument("folder", metavar="DIR", type=Path)
     for name, default in _DEMO.items():
@@ -112,6 +118,13 @@ def _compare(arguments: argparse.Namespace) -> None:
     from citytide.training.compare import compare
 
     print(compare(load_config(arguments.config, arguments.set)))
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from citytide.outputs import export
+
+    options = {name: getattr(arguments, name) for name in ("crs", "at", "replace")}
+    print(export(arguments.config, arguments.result, arguments.path, overrides=arguments.set, **options))
 
 
 def _simulate(arguments: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
+from citytide.conf.load import ConfigLike, load_config
 from citytide.conf.tables import SCHEMAS
 from citytide.storage.key import load_key
 from citytide.storage.results import read_result
@@ -27,6 +28,33 @@ def read(output: str | Path, name: str) -> pd.DataFrame:
     if name in METHODS:
         raise CitytideError(f"{store.root} has no result of {name}. Make it with: citytide run CITY.yaml {name}")
     raise CitytideError(unknown_name("table or method", name, [*SCHEMAS, *METHODS]))
+
+
+def show(config: ConfigLike, *, overrides: Iterable[str] = ()) -> Any:
+    """The report's map, which a notebook displays."""
+    from citytide.report.page import notebook_map
+
+    return notebook_map(load_config(config, overrides))
+
+
+def export(
+    config: ConfigLike,
+    result: str,
+    path: str | Path,
+    *,
+    crs: str | int = "wgs84",
+    at: str | int | None = None,
+    replace: bool = False,
+    overrides: Iterable[str] = (),
+) -> Path:
+    """Write a result, such as `fusion` or `fusion_zones`, as .gpkg, .geojson, .shp, .csv, .png or .svg.
+
+    `crs` is wgs84, gcj02 or an EPSG code. `at` picks an hour of tp2e, or a day type of the embedding.
+    """
+    from citytide.report.export import export_result
+
+    when = None if at is None else str(at)
+    return export_result(load_config(config, overrides), result, Path(path).absolute(), str(crs), when, replace)
 
 
 def pseudonyms(output: str | Path, ids: Iterable[Any]) -> np.ndarray:

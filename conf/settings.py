@@ -101,6 +101,13 @@ class Tracking(Settings):
     registry_uri: Location | None = None  # where `models` are looked up: a URI, or another city's output
 
 
+class Report(Settings):
+    """The base map, which is fetched only when a reader ticks its box."""
+
+    base_map: Annotated[str, Field(pattern=r"^https?://[^@]+$")] = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
+    base_map_credit: str = "© OpenStreetMap contributors"
+
+
 class Spark(Settings):
     sedona_jar: Location | None = None
     properties: dict[str, str | bool] = {}
@@ -136,6 +143,7 @@ class Config(Settings):
     attstfn: Attstfn = Attstfn()
     change: Change = Change()
     models: Models = Models()
+    report: Report = Report()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
 

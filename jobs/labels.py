@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
 from citytide.jobs.locating import make_locator
-from citytide.jobs.regions import mapped_regions
 from citytide.jobs.session import with_sedona
 from citytide.storage.reading import Source, open_input
+from citytide.storage.sharing import mapped_regions
 from citytide.storage.spreadsheets import unguarded
 from citytide.storage.store import Draft
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    config, regions = job.config, mapped_regions(job)
+    config, regions = job.config, mapped_regions(job.store, job.recipe["tables"])
     source = open_input(config, "labels")
     has_shapes = bool({"geometry", "lon"} & source.roles)
     if "region" in source.roles and (config.regions.path or not has_shapes):

@@ -13,8 +13,8 @@ from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
 from citytide.jobs.feed import open_feed
 from citytide.jobs.locating import make_locator
-from citytide.jobs.regions import mapped_regions
 from citytide.storage.reading import Batch
+from citytide.storage.sharing import mapped_regions
 from citytide.storage.store import Draft
 from citytide.udfs.categories import themes
 from citytide.udfs.columns import filled, positions_in
@@ -26,7 +26,7 @@ _NEARBY_DEGREES = 0.1
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    regions = mapped_regions(job)
+    regions = mapped_regions(job.store, job.recipe["tables"])
     if regions.empty:
         return (Built({}),)
     locator, names = _locator(job, regions), pa.array(regions["region"], pa.string())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import pandas as pd
 import pyarrow as pa
 from geopandas import GeoDataFrame
 
@@ -20,12 +19,6 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         for table in config.tables_naming_regions:
             in_use.update(job.store.committed(table).facts["regions"])
     return (Built(draft.write_geo(region_polygons(config, in_use))),)
-
-
-def mapped_regions(job: Job) -> GeoDataFrame:
-    """The regions, and those in which nobody is counted but that a tower serves."""
-    tables = [name for name in ("regions", "served_regions") if name in job.recipe["tables"]]
-    return pd.concat(map(job.store.read_geo, tables), ignore_index=True)
 
 
 def region_polygons(config: Config, in_use: Iterable[str]) -> GeoDataFrame:

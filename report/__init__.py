@@ -1,4 +1,4 @@
-"""Charts and the HTML report."""
+"""Charts, the HTML report and exports."""
 
 from citytide.conf.settings import Config
 from citytide.storage.locations import Location

@@ -1,82 +1,66 @@
-"""Figures. Users' labels are left as text for the browser to draw, since matplotlib's font has no Chinese."""
+"""Figures of scores and data quality, as SVG for the report and MLflow alike.
+
+Users' labels are left as text for the browser to draw, since matplotlib's font has no Chinese.
+"""
 
 import io
 import warnings
-from collections.abc import Iterable
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter
 
-from citytide.storage.results import UNKNOWN
+from citytide.report.colours import colours
+from citytide.report.scores import heading
 
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
-# Okabe and Ito's palette, then Paul Tol's muted one: both are made for colour-blind readers.
-_PALETTE = (
-    *("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#000000"),
-    *("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#DDCC77", "#CC6677"),
-)
-_USUAL = {
-    "residential": 0,
-    "居住区": 0,
-    "work": 1,
-    "employment": 1,
-    "工作区": 1,
-    "mixed": 2,
-    "balanced": 2,
-    "other": 3,
-    "night life": 4,
-}
-_KM_PER_DEGREE = 111.2
+_ROLE_INKS = {"method": "#0072B2", "baseline": "#555555", "control": "#AAAAAA"}
+_CLUSTER_SCORES = ("nmi", "q", "silhouette", "calinski_harabasz")
 
 
-def colours(labels: Iterable[str]) -> dict[str, str]:
-    """A colour per label, `unknown` last. The usual uses keep theirs from city to city."""
-    names = sorted(set(labels) - {UNKNOWN})
-    owners = {_PALETTE[_USUAL[name.lower()]]: name for name in names if name.lower() in _USUAL}
-    usual = {name: colour for colour, name in owners.items()}
-    spare = cycle(colour for colour in _PALETTE if colour not in owners)
-    return {name: usual.get(name) or next(spare) for name in names} | {UNKNOWN: "#E3E3E3"}
-
-
-def zone_map(zones: "GeoDataFrame", palette: dict[str, str]) -> bytes:
-    """A PNG with a scale bar, framed on the regions that have a label."""
-    known = zones[zones["label"] != UNKNOWN]
-    west, south, east, north = (known if len(known) else zones).total_bounds
-    squeeze = np.cos(np.radians((south + north) / 2))
-    width, height = (east - west) * squeeze, north - south
-    figure = Figure(figsize=(8, 8 * np.clip(height / width, 0.4, 1.2)))
-    axes = figure.add_axes((0, 0, 1, 1), frameon=False)
-    edge = min(0.4, 12 / np.sqrt(len(zones)))
-    zones.plot(
-        ax=axes, color=zones["label"].map(palette).to_numpy(), edgecolor="white", linewidth=edge, aspect=1 / squeeze
-    )
-    margin = 0.02 * (east - west)
-    axes.set(xlim=(west - margin, east + margin), ylim=(south - 0.08 * height, north + 0.02 * height))
-    axes.set_axis_off()
-    km = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, width * _KM_PER_DEGREE)[1]
-    end, level = west + km / _KM_PER_DEGREE / squeeze, south - 0.05 * height
-    axes.plot([west, end], [level, level], color="#333333", linewidth=2, solid_capstyle="butt")
-    axes.text(end, level, f"  {km:g} km", va="center", color="#333333")
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=170, metadata={"Software": None})
-    return image.getvalue()
-
-
-def confusion_and_roc(details: dict[str, Any]) -> str:
-    """An SVG of a run's confusion matrix and each class's ROC curve."""
-    names = [figures["label"] for figures in details["classes"]]
-    confusion, palette = np.array(details["confusion"]), colours(names)
-    shares = confusion / confusion.sum(axis=1, keepdims=True)
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """For figures with users' text, in which a dollar sign is no formula."""
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, 5))
-        matrix, roc = figure.subplots(1, 2, gridspec_kw={"left": 0.14, "right": 0.98, "bottom": 0.22, "top": 0.96})
+        yield
+
+
+def comparison(runs: list[dict[str, Any]]) -> str | None:
+    """The ranked runs side by side, with intervals where there are any. None if there is nothing to compare."""
+    table = pd.DataFrame([run["metrics"] for run in runs])
+    names = [name for name in (["macro_f1"] if "macro_f1" in table else _CLUSTER_SCORES) if name in table]
+    if len(runs) < 2 or not names:
+        return None
+    height, inks = 0.75 + 0.3 * len(runs), [_ROLE_INKS[run["role"]] for run in runs]
+    figure = Figure(figsize=(11, height))
+    margins = {"left": 0.2, "right": 0.98, "bottom": 0.6 / height, "top": 1 - 0.1 / height}
+    panels = figure.subplots(1, len(names), sharey=True, squeeze=False, gridspec_kw=margins)[0]
+    for axes, name in zip(panels, names, strict=True):
+        if name == "macro_f1":
+            axes.hlines(table.index, table["macro_f1_low"], table["macro_f1_high"], inks, linewidth=4, alpha=0.35)
+            axes.set_xlim(0, 1.01)
+        axes.scatter(table[name], table.index, color=inks, zorder=3)
+        axes.set_xlabel("macro-F1, with its 95% interval" if name == "macro_f1" else heading(name))
+        axes.grid(axis="x", color="#EEEEEE")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set(yticks=table.index, yticklabels=[run["name"] for run in runs], ylim=(len(runs) - 0.5, -0.5))
+    return as_svg(figure)
+
+
+def confusion_and_roc(details: dict[str, Any], uses: Collection[str] = ()) -> str:
+    """A run's confusion matrix and each class's ROC curve."""
+    names = [figures["label"] for figures in details["classes"]]
+    confusion, palette = np.array(details["confusion"]), colours(names, uses)
+    shares = confusion / [[figures["regions"]] for figures in details["classes"]]
+    with plain_text():
+        figure = Figure(figsize=(11, 4.2))
+        matrix, roc = figure.subplots(1, 2, gridspec_kw={"left": 0.14, "right": 0.98, "bottom": 0.24, "top": 0.96})
         matrix.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(confusion):
             ink = "white" if shares[row, column] > 0.6 else "black"
@@ -91,6 +75,28 @@ def confusion_and_roc(details: dict[str, Any]) -> str:
         roc.set(xlabel="false positive rate", ylabel="true positive rate", xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
         roc.legend(loc="lower right")
         return as_svg(figure)
+
+
+def quality_by_day(days: pd.DataFrame) -> str:
+    """A panel for each input of `data.daily_counts`."""
+    inputs = days.groupby("input")
+    height = 0.4 + 2 * len(inputs)
+    figure = Figure(figsize=(11, height))
+    margins = {"left": 0.08, "right": 0.98, "bottom": 0.5 / height, "top": 1 - 0.35 / height, "hspace": 0.5}
+    panels = figure.subplots(len(inputs), squeeze=False, gridspec_kw=margins)[:, 0]
+    for axes, (name, rows) in zip(panels, inputs, strict=True):
+        used, out = rows["records used"].fillna(0), rows[rows["hours of outage"] > 0]
+        axes.bar(rows["day"], used, color="#56B4E9", label="used")
+        axes.bar(rows["day"], rows["set aside"].fillna(0), bottom=used, color="#D55E00", label="set aside")
+        if len(out):
+            axes.plot(out["day"], np.zeros(len(out)), "k^", clip_on=False, label="outage")
+        axes.set_title(f"{name}: records a day", loc="left", fontsize="medium")
+        axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=3, frameon=False)
+    return as_svg(figure)
 
 
 def as_svg(figure: Figure) -> str:

@@ -1,31 +1,77 @@
-"""How much data lies behind the maps."""
+"""How much data lies behind the maps, and which settings and inputs made them."""
 
+from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
+from citytide.conf.roles import RECORD_INPUTS
+from citytide.conf.tables import SCHEMAS
 from citytide.storage.store import Store
 from citytide.storage.withholding import withhold
 
+_COUNTS = ["users a day", "records used", "set aside"]
 
-def input_summaries(store: Store, min_count: int) -> list[dict[str, Any]]:
-    if store.manifest("quality") is None:
-        return []
 
+def daily_counts(store: Store, min_count: int) -> pd.DataFrame:
+    """By input and day, ready to publish."""
+    days = _by_day(store).dropna(subset="day")
+    return days.assign(**{name: withhold(days[name], min_count) for name in _COUNTS})
+
+
+def input_summaries(store: Store, min_count: int) -> list[dict[str, str]]:
     def shown(count: float) -> str:
-        published = float(withhold(count, min_count))
-        return f"under {min_count}" if np.isnan(published) else f"{published:,.0f}"
+        return f"{float(withhold(count, min_count)):,.0f}" if count >= min_count else f"under {min_count}"
 
     summaries = []
-    for name, rows in store.read("quality").to_pandas().groupby("input"):
-        totals = rows.groupby("measure")["value"].sum()
-        days, users = rows.loc[rows["measure"] == "used", "day"].dropna(), rows.loc[rows["measure"] == "users", "value"]
-        cells = {
-            "days": f"{days.min()} to {days.max()}" if len(days) else "",
-            "users a day": shown(users.median()) if len(users) else "",
-            "records used": shown(totals.get("used", 0)),
-            "set aside": shown(totals["records"] - totals.get("used", 0)),
-            "hours of outage": f"{totals.get('outage_hours', 0):.0f}",
-        }
-        summaries.append({"name": name, "cells": cells})
+    for name, rows in _by_day(store).groupby("input"):
+        days, users = (
+            rows.loc[rows["records used"] > 0, "day"].dropna(),
+            rows.loc[rows["users a day"] > 0, "users a day"],
+        )
+        summaries.append(
+            {
+                "input": name,
+                "days": f"{days.min()} to {days.max()}" if len(days) else "",
+                "users a day": shown(users.median()) if len(users) else "",
+                **{column: shown(rows[column].sum()) for column in _COUNTS[1:]},
+                "hours of outage": f"{rows['hours of outage'].sum():.0f}",
+            }
+        )
     return summaries
+
+
+def _by_day(store: Store) -> pd.DataFrame:
+    rows = (store.read("quality") if store.manifest("quality") else SCHEMAS["quality"].empty_table()).to_pandas()
+    sums = {
+        name: rows["value"].where(rows["measure"] == name, 0) for name in ("users", "used", "records", "outage_hours")
+    }
+    columns = (sums["users"], sums["used"], sums["records"] - sums["used"], sums["outage_hours"])
+    table = pd.DataFrame(dict(zip([*_COUNTS, "hours of outage"], columns, strict=True)))
+    return table.groupby([rows["input"], rows["day"]], dropna=False).sum().reset_index()
+
+
+def provenance(store: Store, summaries: list[dict[str, Any]]) -> tuple[list[dict[str, str]], dict[str, str]]:
+    """The inputs and settings that the tables and results record. Folders are left out: they tell of a network."""
+    recipes = [manifest.recipe for table in SCHEMAS if (manifest := store.manifest(table))]
+    inputs = {}
+    for role, given in (pair for recipe in recipes for pair in recipe.get("inputs", {}).items()):
+        path, files = PurePosixPath(given["settings"].get("path") or given["settings"]["table"]), given["files"]
+        inputs[role] = {
+            "input": role,
+            "name": f"*{path.suffix}" if role in RECORD_INPUTS else path.name,  # a file may be named after a person
+            "files": f"{len(files):,}",
+            "columns": _text(given["settings"].get("columns", "")),
+        }
+    settings = {name: value for made in (*recipes, *summaries) for name, value in made.get("settings", {}).items()}
+    flat = pd.json_normalize(settings, max_level=1).iloc[0].dropna() if settings else pd.Series()
+    return list(inputs.values()), {
+        name: PurePosixPath(value).name if name.endswith(".path") else _text(value)
+        for name, value in sorted(flat.items())
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_text(entry)}" for key, entry in value.items())
+    return ", ".join(map(_text, value)) if isinstance(value, list) else str(value)

@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from citytide.report.charts import as_svg, colours
+from citytide.report.charts import as_svg
+from citytide.report.colours import colours
 
 _DASHES = ("-", "--", ":", "-.")
 _MARGINS = {"left": 0.08, "right": 0.98, "bottom": 0.16, "top": 0.9}

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from citytide.report.charts import as_svg, colours
+from citytide.report.charts import as_svg
+from citytide.report.colours import colours
 
 _MEANS = {"minutes": "travel time, minutes", "km": "distance, km", "dwell_minutes": "dwell, minutes"}
 _CATEGORIES = 7

@@ -1,22 +1,34 @@
 """report.html, from the published results and withheld counts, so that it is safe to pass on."""
 
 from base64 import b64encode
-from importlib.resources import files
+from collections.abc import Collection
+from dataclasses import dataclass
+from html import escape
 from typing import Any
 
-import geopandas
 import jinja2
-import pandas as pd
 
+from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.report.charts import colours, zone_map
-from citytide.report.data import input_summaries
+from citytide.report.charts import comparison, confusion_and_roc, quality_by_day
+from citytide.report.colours import city_uses
+from citytide.report.data import daily_counts, input_summaries, provenance
+from citytide.report.explorer import explorer
 from citytide.report.scores import ranked, score_cells, verdict
 from citytide.storage.locations import Location, fetch, foreign, put
-from citytide.storage.results import published_methods, read_result, read_summary
+from citytide.storage.results import published_methods, read_summary
 from citytide.storage.store import Store
 
 _OWN_HEAD = b'<link rel="icon" href="data:,">\n<title>Functional zones: '  # tells the report from a user's file
+
+
+@dataclass(frozen=True, repr=False)
+class NotebookMap:
+    page: str
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 760px; border: 0" title="Map"'
+        return f'<iframe {frame} srcdoc="{escape(self.page)}"></iframe>'
 
 
 def write_page(config: Config) -> Location:
@@ -24,47 +36,57 @@ def write_page(config: Config) -> Location:
     path, min_count = store.root / "report.html", config.privacy.min_count
     if (earlier := fetch(path)) is not None and _OWN_HEAD not in earlier:
         raise foreign(path)
-    order = {name: place for place, name in enumerate(Config.model_fields)}  # as the methods' settings are listed
-    sections = [_section(store, method) for method in sorted(published_methods(store), key=lambda m: order.get(m, 0))]
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
-        files("citytide.report").joinpath("page.html").read_text(encoding="utf-8")
+    summaries, uses = {method: read_summary(store, method) or {} for method in _methods(store)}, city_uses(store)
+    days, (sources, settings) = daily_counts(store, min_count), provenance(store, list(summaries.values()))
+    page = _render(
+        "page.html",
+        config,
+        explorer=explorer(config, store, list(summaries)),
+        sections=[_section(store, method, summary, uses) for method, summary in summaries.items()],
+        inputs=input_summaries(store, min_count),
+        quality=quality_by_day(days) if len(days) else None,
+        sources=sources,
+        settings=settings,
     )
-    name = store.root.parent.name if store.root.name == "out" else store.root.name
-    data = {"simulated": config.simulated, "inputs": input_summaries(store, min_count), "min_count": min_count}
-    put(path, template.render(name=name, sections=sections, **data).encode())
+    put(path, page.encode())
     return path
 
 
-def _section(store: Store, method: str) -> dict[str, Any]:
-    zones: geopandas.GeoDataFrame = read_result(store, method)
-    palette = colours(zones["label"].unique())  # as in the method's own charts
-    summary = read_summary(store, method) or {}
+def notebook_map(config: Config) -> NotebookMap:
+    store = Store(config.output)
+    if not (shown := explorer(config, store, _methods(store))):
+        raise CitytideError(f"{store.root} has nothing to map yet. Make it with: citytide run CITY.yaml")
+    return NotebookMap(_render("frame.html", config, explorer=shown))
+
+
+def _methods(store: Store) -> list[str]:
+    order = {name: place for place, name in enumerate(Config.model_fields)}  # as the methods' settings are listed
+    return sorted(published_methods(store), key=lambda method: order.get(method, 0))
+
+
+def _render(template: str, config: Config, **values: Any) -> str:
+    loader, root = jinja2.PackageLoader("citytide.report", "."), Store(config.output).root
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
+    name = root.parent.name if root.name == "out" else root.name
+    return environment.get_template(template).render(name=name, config=config, **values)
+
+
+def _section(store: Store, method: str, summary: dict[str, Any], uses: Collection[str]) -> dict[str, Any]:
     runs = ranked(summary["runs"])
-    views = _views(zones)
-    sizes = pd.concat([view["label"] for view in views.values()]).value_counts() / len(views)
-    changed = [
-        table
-        for table, fingerprint in summary["tables"].items()
-        if (manifest := store.manifest(table)) and manifest.edition != fingerprint
-    ]
     return {
         "method": method,
-        "maps": {title: b64encode(zone_map(view, palette)).decode() for title, view in views.items()},
-        "charts": {title: b64encode(svg.encode()).decode() for title, svg in summary.get("charts", {}).items()},
-        "legend": [(label, colour, sizes[label]) for label, colour in palette.items() if label in sizes],
-        "regions": zones["region"].nunique(),
         "notes": summary["notes"],
-        "changed": changed,
+        "changed": [
+            table
+            for table, fingerprint in summary["tables"].items()
+            if (manifest := store.manifest(table)) and manifest.edition != fingerprint
+        ],
         "runs": [run | {"cells": score_cells(run["metrics"])} for run in runs],
         "verdict": verdict(runs),
-        "intervals": "macro_f1" in runs[0]["metrics"],
+        "comparison": comparison(runs),
+        "errors": {
+            run["name"]: confusion_and_roc(run["details"], uses) for run in runs[:2] if "confusion" in run["details"]
+        },
+        "charts": summary.get("charts", {}),
     }
-
-
-def _views(zones: geopandas.GeoDataFrame) -> dict[str, geopandas.GeoDataFrame]:
-    """One map, or one for each kind of day or for a few hours, by caption."""
-    if "from_hour" in zones:
-        return {
-            f"{hour}:00": zones[(zones["from_hour"] <= hour) & (hour < zones["to_hour"])] for hour in (8, 12, 18, 22)
-        }
-    return dict(list(zones.groupby("day_type"))) if "day_type" in zones else {"": zones}

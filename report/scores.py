@@ -32,9 +32,13 @@ def score_cells(metrics: dict[str, float]) -> dict[str, str]:
         cells["95% interval"] = f"{metrics['macro_f1_low']:.3f}-{metrics['macro_f1_high']:.3f}"
     for name in sorted(metrics):
         if "/" not in name and not name.startswith("macro_f1"):
-            heading, style = _COLUMNS.get(name, (name, ".3f"))
-            cells[heading] = format(metrics[name], style)
+            title, style = _COLUMNS.get(name, (name, ".3f"))
+            cells[title] = format(metrics[name], style)
     return cells
+
+
+def heading(metric: str) -> str:
+    return _COLUMNS.get(metric, (metric,))[0]
 
 
 def verdict(runs: list[dict[str, Any]]) -> str:
@@ -58,5 +62,5 @@ def _clustering_verdict(runs: list[dict[str, Any]]) -> str:
     for name in ("nmi", "q", "silhouette", "calinski_harabasz"):
         if len(scored := [run for run in runs if name in run["metrics"]]) > 1:
             best = max(scored, key=lambda run: run["metrics"][name])
-            leaders.append(f"{best['name']} on {_COLUMNS.get(name, (name,))[0]}")
+            leaders.append(f"{best['name']} on {heading(name)}")
     return f"Best: {', '.join(leaders)}." if leaders else ""

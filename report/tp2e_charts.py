@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from citytide.report.charts import as_svg, colours
+from citytide.report.charts import as_svg
+from citytide.report.colours import colours
 
 
 def hours_chart(zones: pd.DataFrame) -> str:

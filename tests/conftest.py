@@ -23,3 +23,15 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no public data at {folder}; set CITYTIDE_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def fused_city(spark, tmp_path_factory):
+    """The configuration of a simulated town with sparse towers, mapped by fusion."""
+    import citytide
+    from citytide.jobs.simulation import simulate
+
+    city = simulate(spark, tmp_path_factory.mktemp("city"), 2500, 7, 5, taxis=0, tower_spacing=1.5)
+    config = citytide.load_config(city, ["fusion.families=[ordered, linear]", "scoring.folds=3"])
+    citytide.run(config, "quality", "fusion", "report")
+    return config

@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score
 
 import citytide
 from citytide.conf.fusion import Change
-from citytide.jobs.simulation import simulate
 from citytide.storage.results import write_result
 from citytide.storage.store import Store
 from citytide.training.folds import Labelled
@@ -23,15 +22,10 @@ from citytide.training.fusion.suggestions import rank
 from citytide.training.fusion.zones import zone_numbers
 from citytide.training.scoring import calibration_error, score
 
-QUICK = ["fusion.families=[ordered, linear]", "scoring.folds=3"]
 
-
-@pytest.fixture(scope="module")
-def config(spark, tmp_path_factory):
-    city = simulate(spark, tmp_path_factory.mktemp("city"), 2500, 7, 5, taxis=0, tower_spacing=1.5)
-    config = citytide.load_config(city, QUICK)
-    citytide.run(config, "fusion")
-    return config
+@pytest.fixture
+def config(fused_city):
+    return fused_city
 
 
 def relabelled(config, labels):

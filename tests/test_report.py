@@ -1,58 +1,43 @@
 import base64
-import io
 import re
 
-import numpy as np
 import pytest
-from matplotlib.colors import to_rgb
-from matplotlib.image import imread
+from published import run, write_results
 from small_city import squares
 
-from citytide.conf.settings import Config
 from citytide.report import write_report
-from citytide.report.charts import colours
+from citytide.report.colours import colours
 from citytide.report.scores import verdict
-from citytide.storage.results import result_path, stored_fingerprint, write_result
+from citytide.storage.results import result_path, stored_fingerprint
 from citytide.storage.store import Manifest, Store
-
-ODD = "<script>夜市"
-
-
-def run(name, role, f1):
-    figures = {"regions": 8, "precision": 0.5, "recall": 0.5, "f1": 0.5, "auc": 0.5}
-    return {
-        "name": name,
-        "role": role,
-        "metrics": {"macro_f1": f1, "macro_f1_low": f1 - 0.05, "macro_f1_high": f1 + 0.05, "coverage": 0.9},
-        "details": {"classes": [figures | {"label": name} for name in ("work", ODD)], "confusion": [[7, 1], [3, 5]]},
-    }
 
 
 @pytest.fixture
 def config(tmp_path):
-    zones = squares(16).assign(label=["work"] * 9 + ["unknown"] * 4 + [ODD] * 3, confidence=0.9)
-    runs = [run("ufai", "method", 0.7), run("majority", "control", 0.2), run("knn", "baseline", 0.8)]
-    write_result(
-        Store(tmp_path), "ufai", zones, {"fingerprint": "f", "tables": {"regions": "1"}, "notes": [], "runs": runs}
-    )
-    return Config(timezone="UTC", output=str(tmp_path))
+    return write_results(tmp_path)
 
 
-def test_the_report_stands_alone_and_shows_the_map_and_scores(config):
-    page = write_report(config).read_text(encoding="utf-8")
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+def test_the_report_stands_alone_and_shows_the_scores(config):
+    page = write_report(config).read_text(encoding="utf-8").partition('<script id="data"')[0]
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     assert "<script" not in page
     text = " ".join(re.sub(r"<[^>]*>", " ", page).split())
-    assert "work 9 56% unknown 4 25%" in text
     assert "ufai method 0.700 0.650-0.750 90% knn baseline 0.800" in text
-    assert "work 7 1 &lt;script&gt;夜市 3 5" in text
+    assert "&lt;script&gt;夜市 8 0.500" in text
     assert "ufai is 0.100 behind the baseline knn in macro-F1." in text
     assert "Out of date" not in text
+    charts = [base64.b64decode(chart).decode() for chart in re.findall(r'base64,([^"]*)', page)]
+    assert re.findall(r">([1357])</text>", charts[1]) == ["7", "1", "3", "5"] and "&lt;script&gt;夜市" in charts[1]
 
-    pixels = imread(io.BytesIO(base64.b64decode(re.search(r'base64,([^"]*)', page)[1])))[..., :3]
-    swatches = re.findall(r'background: (#\w{6})"></span>', page)
-    areas = np.array([(abs(pixels - to_rgb(colour)).max(axis=2) < 0.01).sum() for colour in swatches])
-    np.testing.assert_allclose(areas / areas.sum(), [3 / 16, 9 / 16, 4 / 16], atol=0.01)
+
+def test_the_report_names_inputs_and_settings_but_no_folder_and_logs_its_charts(fused_city):
+    output = Store(fused_city.output).root
+    page = (output / "report.html").read_text(encoding="utf-8")
+    text = " ".join(re.sub(r"<[^>]*>", " ", page.partition('<script id="data"')[0]).split())
+    assert "towers towers.csv 1" in text and "fusion.families ordered, linear" in text and "stays.radius_m 500" in text
+    assert str(output.parent) not in page
+    logged = {path.name for path in (output / "mlartifacts").rglob("*.svg")}
+    assert logged == {"comparison.svg", "confusion_and_roc.svg", "data_quality.svg"}
 
 
 def test_a_map_made_from_older_tables_says_so(config):
@@ -65,7 +50,8 @@ def test_a_map_made_from_older_tables_says_so(config):
 def test_without_its_map_a_result_is_not_current_and_the_report_says_that_nothing_ran(config):
     store = Store(config.output)
     assert stored_fingerprint(store, "ufai") == "f"
-    result_path(store, "ufai").unlink()
+    for method in ("ufai", "tp2e", "embedding"):
+        result_path(store, method).unlink()
     assert stored_fingerprint(store, "ufai") is None
     assert "No method has run" in write_report(config).read_text(encoding="utf-8")
 
@@ -73,6 +59,7 @@ def test_without_its_map_a_result_is_not_current_and_the_report_says_that_nothin
 def test_usual_uses_keep_their_colours_and_no_two_labels_share_one():
     few, many = colours(["work"]), colours(["airport", "work", "Residential", "居住区", *"abcdefghijkl"])
     assert few["work"] == many["work"]
+    assert colours(["school"], ["airport", "school"])["school"] == colours(["airport", "school"])["school"]
     assert len(set(many.values())) == len(many) == 17
 
 

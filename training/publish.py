@@ -1,10 +1,8 @@
 """Run methods, log their runs and publish their results."""
 
-import json
 import multiprocessing
 import os
 import pickle
-import re
 import threading
 import time
 import uuid
@@ -19,7 +17,8 @@ from citytide.conf.settings import Config
 from citytide.storage.results import write_result
 from citytide.storage.store import Store
 from citytide.training import METHODS
-from citytide.training.outcome import Outcome, Run, Training, progress
+from citytide.training.artifacts import run_files
+from citytide.training.outcome import Outcome, Training, progress
 from citytide.training.stores import require_tracking
 
 
@@ -51,11 +50,11 @@ def run_methods(config: Config, fingerprints: dict[str, str]) -> list[str]:
                 continue
             done = f"labelled by {model}" if model else "trained"
             progress(f"{method}: {done} in {time.monotonic() - started:.1f} s; logging to MLflow")
-            files = [_files(run) for run in outcome.runs]  # here, since matplotlib is not thread-safe
+            files = run_files(config, store, outcome.runs)  # here, since matplotlib is not thread-safe
             name = f"{config.mlflow.model_prefix}-{method}"
             training = Training(uuid.uuid4().hex, method, fingerprint, params, tables, name, model)
             opened.result()
-            published.append(publisher.submit(_publish, store, logger, training, outcome, files))
+            published.append(publisher.submit(_publish, config, store, logger, training, outcome, files))
         for result in published:
             result.result()
     return faults
@@ -74,7 +73,9 @@ def _label(module: ModuleType, config: Config, store: Store, method: str, model:
     )
 
 
-def _publish(store: Store, logger: Executor, training: Training, outcome: Outcome, files: list[dict[str, str]]) -> None:
+def _publish(
+    config: Config, store: Store, logger: Executor, training: Training, outcome: Outcome, files: list[dict[str, str]]
+) -> None:
     runs: list[dict[str, Any]] = []
     for run, texts in zip(outcome.runs, files, strict=True):
         parent = runs[0]["run_id"] if run.role == "trial" else None
@@ -86,18 +87,8 @@ def _publish(store: Store, logger: Executor, training: Training, outcome: Outcom
     summary: dict[str, Any] = {"fingerprint": training.fingerprint, "tables": training.tables}
     summary |= {"notes": outcome.notes, "runs": runs}
     summary |= {"model": training.model, "charts": outcome.runs[0].charts}
+    summary["settings"] = config.model_dump(mode="json", include=set(METHODS[training.method].settings) - {"mlflow"})
     write_result(store, training.method, outcome.zones, summary, outcome.tables, outcome.worksheets)
-
-
-def _files(run: Run) -> dict[str, str]:
-    from citytide.report.charts import confusion_and_roc
-
-    files = {re.sub(r"\W+", "_", title.lower()).strip("_") + ".svg": svg for title, svg in run.charts.items()}
-    if run.role != "trial":
-        files["scores.json"] = json.dumps(run.metrics | run.details)
-    if "confusion" in run.details:
-        files["confusion_and_roc.svg"] = confusion_and_roc(run.details)
-    return files
 
 
 def _call(module: str, function: str, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,8 +106,9 @@ class Cluster:
 
     def kill_executor(self, number):
         for process in (child for worker in self.processes[1:] for child in worker.children()):
-            if f"--executor-id {number} " in " ".join(process.cmdline()):
-                process.kill()
+            with suppress(psutil.NoSuchProcess):  # an earlier application's executor may be ending
+                if f"--executor-id {number} " in " ".join(process.cmdline()):
+                    process.kill()
 
     def stop(self):
         family = self.family()

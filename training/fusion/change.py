@@ -11,7 +11,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.fusion import Change
 from citytide.storage.store import Store
 from citytide.storage.weeks import read_weeks
-from citytide.training.fusion.evidence import Evidence, shared
+from citytide.training.fusion.evidence import Evidence
 
 _WINDOWS = 6  # of a day
 _LEAST_COVERAGE = 0.7
@@ -108,7 +108,7 @@ def _weekly_counts(store: Store, evidence: Evidence) -> dict[date, np.ndarray]:
         if week.covered.mean() >= _LEAST_COVERAGE and coverage.all():
             own = (cells(week.x[:, :channels] * week.covered) / coverage).reshape(len(week.region), -1)
             weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
-    return {monday: shared(evidence.shares, counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
+    return {monday: evidence.sharing(counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
 
 
 def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[date]]:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from geopandas import GeoDataFrame
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import LINK_KINDS
+from citytide.storage.sharing import Sharing
 from citytide.storage.store import Store, read_parts
 from citytide.storage.weeks import UsualWeek, usual_week
 from citytide.storage.withholding import public_regions
@@ -26,7 +27,7 @@ class Evidence:
     """Rows follow `regions`. What the inputs don't give is empty."""
 
     regions: GeoDataFrame  # region, lon, lat, km2, geometry
-    shares: csr_array  # from where people were counted to where they are put; each row adds up to 1
+    sharing: Sharing
     spread: np.ndarray  # how many times more people stand behind a region's shape than its share of them
     week: UsualWeek | None
     profiles: dict[str, np.ndarray]
@@ -39,54 +40,32 @@ class Evidence:
 
 def read_evidence(config: Config, store: Store) -> Evidence:
     tables = METHODS["fusion"].tables(config)
-    regions = pd.concat(store.read_geo(name) for name in ("regions", "served_regions") if name in tables)
-    regions = measured(regions.sort_values("region", ignore_index=True))
-    ids, names = regions["region"], pa.array(regions["region"], pa.string())
-    shares = _shares(store, names) if "tower_shares" in tables else eye_array(len(ids), format="csr")
+    sharing = Sharing.of(store, tables)
+    regions, ids = measured(sharing.regions), sharing.regions["region"]
 
     week, limits = None, config.scoring
     if "region_weeks" in tables:
         week = usual_week(store, ids)
         support, people = week.support, week.counts_people
-        week = replace(week, sums=shared(shares, week.sums))
+        week = replace(week, sums=sharing(week.sums))
     else:
-        support, people = by_region(store.read("support"), "events", names), False
+        support, people = sharing.column(store.read("support"), "events"), False
     # A share of a tower is as well known as the tower: what counts is who stands behind the shape, not its size.
-    spread = 1 / (shares.T @ (support > 0).astype(float)).clip(1e-9, 1)
-    support = (shares.T @ support * spread).round(6)
-    public = shares.T @ public_regions(config, store, ids).astype(float) >= 0.5 / spread
+    spread = 1 / sharing((support > 0).astype(float)).clip(1e-9, 1)
+    support = (sharing(support) * spread).round(6)
+    public = sharing.mostly(public_regions(config, store, ids))
     least, unit = (limits.min_people, "people in its busiest week") if people else (limits.min_events, "trip ends")
 
     profiles, links = {}, {}
     if "profiles" in tables:
         rows = store.read("profiles")
-        profiles = {name: shared(shares, by_region(rows, name, names, width)) for name, width in WIDTHS.items()}
-        links = _links(store, names)
+        profiles = {name: sharing(sharing.column(rows, name, width)) for name, width in WIDTHS.items()}
+        links = _links(store, sharing.names)
     pois = pd.DataFrame(index=ids)
     if "pois" in tables:
         pois = _pois(store, ids)
     enough, rule = (support > 0) & (support >= least), f"fewer than {least:g} {unit}"
-    return Evidence(regions, shares, spread, week, profiles, links, pois, enough, public, rule)
-
-
-def shared(shares: csr_array, counts: np.ndarray) -> np.ndarray:
-    """Each column keeps its total."""
-    return (shares.T.astype(counts.dtype) @ counts.reshape(len(counts), -1)).reshape(counts.shape)
-
-
-def by_region(rows: pa.Table, column: str, names: pa.Array, width: int | None = None) -> np.ndarray:
-    """A column of numbers, or of lists of `width` of them, in the order of `names`; zero where there is no row."""
-    values = rows[column].combine_chunks()
-    values = filled(values.flatten(), 0).reshape(-1, width) if width else filled(values, 0)
-    ordered = np.zeros((len(names) + 1, *values.shape[1:]))
-    ordered[positions_in(rows["region"], names)] = values
-    return ordered[:-1]
-
-
-def _shares(store: Store, names: pa.Array) -> csr_array:
-    rows = store.read("tower_shares")
-    ends = positions_in(rows["source"], names), positions_in(rows["region"], names)
-    return csr_array((filled(rows["share"], 0), ends), (len(names),) * 2)
+    return Evidence(regions, sharing, spread, week, profiles, links, pois, enough, public, rule)
 
 
 def _links(store: Store, names: pa.Array) -> dict[str, csr_array]:

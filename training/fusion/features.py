@@ -57,7 +57,9 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
     if evidence.links:
         busy = np.log1p(volume / evidence.regions["km2"].to_numpy())[:, None]
         means = ties.linked_means(busy, busy[evidence.enough].mean(axis=0))
-        groups["trip partners"] = pd.DataFrame({f"{tie} {{busier/quieter}} places": mean[:, 0] for tie, mean in means})
+        groups["trip partners"] = pd.DataFrame(
+            {tie.replace("…", "{busier/quieter} places"): mean[:, 0] for tie, mean in means}
+        )
     return groups
 
 

@@ -111,7 +111,9 @@ def _context(city: City, first: Classifier, known: Known | None, classes: list[s
     means += [
         (SAME_PEOPLE if tie == VISITORS else PARTNERS, tie, mean) for tie, mean in city.ties.linked_means(uses, usual)
     ]
-    names = [(group, f"{tie} {{more/fewer}} '{name}' places") for group, tie, _ in means for name in classes]
+    names = [
+        (group, tie.replace("…", f"{{more/fewer}} '{name}' places")) for group, tie, _ in means for name in classes
+    ]
     values = np.hstack([mean - mean[city.enough].mean(axis=0) for *_, mean in means])
     context = pd.DataFrame(values, columns=pd.MultiIndex.from_tuples(names))
     sizes = np.sqrt(context[city.enough].var(ddof=0).groupby(level=0).transform("sum") + 1e-6)

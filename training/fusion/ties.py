@@ -12,7 +12,7 @@ from citytide.training.fusion.evidence import Evidence
 
 # By phrase: the width of a bell curve in regions' widths, and how many regions it may take in.
 SCALES = {"next door": (0.75, 16), "nearby": (1.5, 50), "in the wider area": (4, 150)}
-VISITORS = "its visitors also go to"
+VISITORS = "its visitors also go to …"
 _PRIOR_TRIPS = 3
 
 
@@ -27,7 +27,7 @@ class Ties:
             weights = np.exp(-0.5 * (km[:, :count] / (widths * width)) ** 2).astype(np.float32)
             rows = np.arange(size + 1) * weights.shape[1]
             self.near[name] = csr_array((weights.ravel(), other[:, :count].ravel(), rows), (size, size))
-        self._shares, self._spread = evidence.shares, evidence.spread[:, None]
+        self._shares, self._spread = evidence.sharing.shares, evidence.spread[:, None]
         self.has_trips, self.has_people, self._links = bool(evidence.links), "people" in evidence.links, {}
         for kind, links in evidence.links.items():
             links = _without_self(links)
@@ -35,11 +35,11 @@ class Ties:
             if kind == "people":
                 self._links[VISITORS] = links
             else:
-                self._links |= {f"trips{when} go to": links, f"trips{when} come from": links.T.tocsr()}
-        self._neighbours = {f"{name} lie": _without_self(self.near[name]) for name in list(SCALES)[:2]}
+                self._links |= {f"trips{when} go to …": links, f"trips{when} come from …": links.T.tocsr()}
+        self._neighbours = {f"… {name}": _without_self(self.near[name]) for name in list(SCALES)[:2]}
 
     def linked_means(self, values: np.ndarray, usual: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        """By phrase, the mean of `values` over each region's partners. Few trips leave it near `usual`."""
+        """By phrase, in which … stands for the partners, the mean of `values` over them. Few leave it near `usual`."""
         at_sources = self._shares @ np.column_stack([values, np.ones(len(values))])
         for phrase, links in self._links.items():
             sums = self._shares.T @ (links @ at_sources) * self._spread

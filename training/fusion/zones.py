@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import shapely
 from geopandas import GeoDataFrame
 
@@ -10,7 +9,7 @@ from citytide.conf.settings import Config
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.storage.withholding import withhold
-from citytide.training.fusion.evidence import Evidence, by_region, shared
+from citytide.training.fusion.evidence import Evidence
 
 _COUNTS = ("people", "residents", "workers")
 
@@ -40,8 +39,6 @@ def dissolved(config: Config, store: Store, evidence: Evidence, labelled: pd.Dat
 def _head_counts(config: Config, store: Store, evidence: Evidence) -> dict[str, np.ndarray | float]:
     if not (config.inputs.signalling and evidence.week):
         return dict.fromkeys(_COUNTS, np.nan)
-    names, population = pa.array(evidence.regions["region"], pa.string()), store.read("population")
+    sharing, population = evidence.sharing, store.read("population")
     present = evidence.week.sums[:, 0].sum(axis=(1, 2), dtype=float) / max(evidence.week.weeks.sum(), 1)
-    return {"people": present} | {
-        name: shared(evidence.shares, by_region(population, name, names)) for name in _COUNTS[1:]
-    }
+    return {"people": present} | {name: sharing(sharing.column(population, name)) for name in _COUNTS[1:]}
