@@ -9,7 +9,7 @@ from citytide.conf.settings import Config
 from citytide.storage.sharing import Sharing
 from citytide.storage.store import Store, read_parts
 from citytide.storage.weeks import usual_week
-from citytide.storage.withholding import public_regions, withhold
+from citytide.storage.withholding import pooled, public_regions, withhold
 from citytide.udfs.columns import filled, positions_in
 
 WITHHELD, NOT_COVERED = -1, -2  # in place of a count
@@ -40,7 +40,7 @@ def describe_places(config: Config, store: Store, sharing: Sharing) -> dict[str,
     if store.manifest("region_weeks"):
         details |= _curves(store, sharing, public, config.privacy.min_count)
     if store.manifest("flows"):
-        details["net"] = _net_flows(store, sharing, public)
+        details["net"] = _net_flows(store, sharing, public, config.privacy.min_count)
     if store.manifest("pois"):
         pois = store.read("pois").to_pandas().sort_values("count", ascending=False, kind="stable")
         pois = pois.assign(row=pd.Index(ids).get_indexer(pois["region"])).groupby("row").head(_THEMES)
@@ -59,7 +59,10 @@ def _curves(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) 
 
     if not week.counts_people:
         ends = hourly("arrivals") + hourly("departures")
-        return {"curves": _coded(np.where(public[:, None], _thousandths(ends, ends), np.nan), seen > 0)}
+        shares = np.full(ends.shape, np.nan)
+        if seen.any():
+            shares[np.ix_(public, seen > 0)] = _thousandths(*[ends[public][:, seen > 0]] * 2, seen[seen > 0], min_count)
+        return {"curves": _coded(shares, seen > 0)}
     return {
         "curves": _coded(withhold(hourly("present"), min_count), seen > 0),
         "crowds": _coded(withhold(np.column_stack([hourly(name).max(axis=1) for name in _CROWDS]), min_count), True),
@@ -67,7 +70,7 @@ def _curves(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) 
     }
 
 
-def _net_flows(store: Store, sharing: Sharing, public: np.ndarray) -> list[int | None]:
+def _net_flows(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) -> list[int | None]:
     """By hour of Monday to Friday, then of the weekend: arrivals less departures, in thousandths of both."""
     names = sharing.names
     sums = np.zeros((2, len(names) * 48))
@@ -77,14 +80,15 @@ def _net_flows(store: Store, sharing: Sharing, public: np.ndarray) -> list[int |
         cell = (region * 48 + (filled(rows["weekday"], 0) >= 5) * 24 + filled(rows["hour"], 0))[region >= 0]
         for total, column in zip(sums, ("arrivals", "departures"), strict=True):
             total += np.bincount(cell, filled(rows[column], 0)[region >= 0], len(total))
-    arrivals, departures = (sharing(total.reshape(len(names), 2, 24)) for total in sums)
-    ends = arrivals + departures
-    shown = public[:, None, None] & ends.any(axis=2, keepdims=True)
-    return np.where(shown, _thousandths(arrivals - departures, ends).astype(int), np.array(None)).ravel().tolist()
+    arrivals, departures = (sharing(total.reshape(len(names), 48)).reshape(-1, 24) for total in sums)
+    net = _thousandths(arrivals - departures, arrivals + departures, 1, min_count)
+    shown = public.repeat(2)[:, None] & ~np.isnan(net)
+    return np.where(shown, np.nan_to_num(net).astype(int), np.array(None)).ravel().tolist()
 
 
-def _thousandths(parts: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.rint(1000 * parts / whole.sum(axis=-1, keepdims=True).clip(1e-9))
+def _thousandths(parts: np.ndarray, ends: np.ndarray, weeks: np.ndarray | int, min_count: int) -> np.ndarray:
+    """Of each row's `ends`, which are means over so many `weeks`."""
+    return np.rint(1000 * pooled(parts, ends * weeks, min_count) / ends.sum(axis=1, keepdims=True).clip(1e-9))
 
 
 def _coded(values: np.ndarray, covered: np.ndarray | bool) -> list[int]:

@@ -17,7 +17,7 @@ from cities import build, dwell, records
 
 import citytide
 from citytide.jobs.simulation import simulate
-from citytide.storage.withholding import withhold
+from citytide.storage.withholding import pooled, withhold
 
 SECRET = "planted-key-0123456789"
 
@@ -102,6 +102,11 @@ def test_no_published_count_or_difference_is_small():
     published = withhold(np.random.default_rng(0).uniform(0, 200, 300), 15)
     differences = np.abs(published[:, None] - np.append(published, 0))
     assert np.nanmin(differences[differences != 0]) == 15
+
+
+def test_quiet_hours_are_pooled_until_no_single_trip_shows():
+    trips = np.array([[1, 0, 14, 20, 16, 2], [1, 1, 1, 1, 1, 1], [15, 15, 15, 15, 15, 15]])
+    np.testing.assert_array_equal(pooled(trips, trips, 15), [[5, 5, 5, 20, 9, 9], [np.nan] * 6, [15] * 6])
 
 
 def test_the_report_withholds_small_counts(spark, tmp_path):

@@ -16,6 +16,7 @@ from small_city import squares
 import citytide
 from citytide.conf.settings import Report
 from citytide.report import write_report
+from citytide.storage.withholding import pooled
 
 pytestmark = pytest.mark.skipif(not DRIVER, reason="needs Chromium and its driver: apt install chromium-driver")
 MIDDLES = squares(16).geometry.representative_point()
@@ -98,8 +99,10 @@ def test_a_clicked_region_shows_what_the_tables_hold(browser, fused_city, tmp_pa
         flows["weekday"] < 5
     )
     net = ((flows["arrivals"] - flows["departures"]) * weights).groupby(flows["hour"]).sum()
-    net = 100 * net.reindex(range(24), fill_value=0) / ((flows["arrivals"] + flows["departures"]) * weights).sum()
-    np.testing.assert_allclose([float(cells[1]) for cells in browser.rows("#net")], net, atol=0.051)
+    ends = ((flows["arrivals"] + flows["departures"]) * weights).groupby(flows["hour"]).sum()
+    net, ends = (hours.reindex(range(24), fill_value=0).to_numpy()[None] for hours in (net, ends))
+    expected = 100 * pooled(net, ends, 4)[0] / ends.sum()
+    np.testing.assert_allclose([float(cells[1]) for cells in browser.rows("#net")], expected, atol=0.051)
 
     browser.press("People")
     browser.find("#slider").send_keys(Keys.RIGHT * 24)

@@ -8,10 +8,10 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
-from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES, PARTS_OF_WEEK
+from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES
 from citytide.storage.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
-from citytide.training.fusion.ties import SCALES, Ties
+from citytide.training.fusion.ties import SCALES, WHEN, Ties
 from citytide.udfs.crowds import RADIUS_EDGES_M
 
 Groups = dict[str, pd.DataFrame]  # a name is a kind of signal, and perhaps a colon and a part of it
@@ -133,7 +133,7 @@ def _trip_lengths(evidence: Evidence) -> pd.DataFrame:
     parts = []
     for name, verb in (("arrival_km", "arrive"), ("departure_km", "leave")):
         counts = evidence.profiles[name].reshape(len(evidence.spread), -1, len(KM_EDGES) + 1)
-        for index, when in enumerate((*(f" in the {part}" for part in PARTS_OF_WEEK[:-1]), " on weekends", "")):
+        for index, when in enumerate(WHEN.values()):
             columns = f"{_MORE} trips of " + _spans(KM_EDGES, "km") + f" {verb}{when}"
             parts.append(_shape(pd.DataFrame(counts[:, index] * evidence.spread[:, None], columns=columns)))
     return pd.concat(parts, axis=1)

@@ -6,13 +6,20 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
 
-from citytide.conf.tables import PARTS_OF_WEEK
 from citytide.training.folds import on_sphere
 from citytide.training.fusion.evidence import Evidence
 
 # By phrase: the width of a bell curve in regions' widths, and how many regions it may take in.
 SCALES = {"next door": (0.75, 16), "nearby": (1.5, 50), "in the wider area": (4, 150)}
 VISITORS = "its visitors also go to …"
+WHEN = {
+    "mornings": " on weekday mornings",
+    "days": " in working hours",
+    "evenings": " on weekday evenings",
+    "nights": " on weeknights",
+    "weekends": " at weekends",
+    "untimed": "",
+}
 _PRIOR_TRIPS = 3
 
 
@@ -31,11 +38,10 @@ class Ties:
         self.has_trips, self.has_people, self._links = bool(evidence.links), "people" in evidence.links, {}
         for kind, links in evidence.links.items():
             links = _without_self(links)
-            when = f" on {kind}" if kind == PARTS_OF_WEEK[-1] else "" if kind == "untimed" else f" in the {kind}"
             if kind == "people":
                 self._links[VISITORS] = links
             else:
-                self._links |= {f"trips{when} go to …": links, f"trips{when} come from …": links.T.tocsr()}
+                self._links |= {f"trips{WHEN[kind]} go to …": links, f"trips{WHEN[kind]} come from …": links.T.tocsr()}
         self._neighbours = {f"… {name}": _without_self(self.near[name]) for name in list(SCALES)[:2]}
 
     def linked_means(self, values: np.ndarray, usual: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -12,6 +12,7 @@ from citytide.storage.withholding import withhold
 from citytide.training.fusion.evidence import Evidence
 
 _COUNTS = ("people", "residents", "workers")
+_SLIVER_DEGREES = 2e-5
 
 
 def zone_numbers(shapes: np.ndarray, label: np.ndarray) -> np.ndarray:
@@ -31,7 +32,13 @@ def dissolved(config: Config, store: Store, evidence: Evidence, labelled: pd.Dat
     )
     how = {"label": "first", "confidence": "mean", "region": "size", **dict.fromkeys(("km2", *_COUNTS), "sum")}
     zones = regions.dropna(subset="zone").dissolve("zone", how, as_index=False).rename(columns={"region": "regions"})
-    zones = zones.assign(**{name: withhold(zones[name], config.privacy.min_count) for name in _COUNTS})
+    # Drawn polygons never quite meet, and would leave slivers inside a zone.
+    closed = zones.geometry.to_numpy()
+    for step in (_SLIVER_DEGREES, -_SLIVER_DEGREES):
+        closed = shapely.buffer(closed, step, join_style="mitre")
+    zones = zones.set_geometry(closed, crs=zones.crs).assign(
+        **{name: withhold(zones[name], config.privacy.min_count) for name in _COUNTS}
+    )
     zones["jobs_per_resident"] = (zones["workers"] / zones["residents"]).round(2)  # of the published counts
     return zones[["zone", *list(how)[:2], "regions", "km2", *_COUNTS, "jobs_per_resident", "geometry"]]
 
