@@ -1,6 +1,6 @@
 """fastmob in its fastest set-up (Polars, ids as categorical codes): records to stays, homes and workplaces.
 
-python benchmarks/peer_fastmob.py RECORDS_FOLDER OUTPUT_FOLDER [--stays-only]
+python benchmarks/peer_fastmob.py RECORDS_FOLDER OUTPUT_FOLDER
 """
 
 import sys
@@ -22,7 +22,12 @@ def read(folder):
     else:
         time = pl.col("time").to_physical().cast(pl.Datetime("us"))
         records = pl.scan_parquet(folder / "*.parquet")
-    return records.with_columns(time, pl.col("user").cast(pl.Categorical).to_physical()).collect(engine="streaming")
+    schema = records.collect_schema()
+    if "tower" in schema:
+        towers = pl.scan_csv(folder.parent / "towers.csv", schema_overrides={"tower": schema["tower"]})
+        records = records.join(towers, "tower", maintain_order="left").drop("tower")
+    user = pl.col("user") if schema["user"].is_integer() else pl.col("user").cast(pl.Categorical).to_physical()
+    return records.with_columns(time, user).collect(engine="streaming")
 
 
 if __name__ == "__main__":
@@ -30,7 +35,6 @@ if __name__ == "__main__":
     output.mkdir(parents=True, exist_ok=True)
     stays = stay_locations(read(folder), minutes_for_a_stop=30, spatial_radius_km=0.5, **COLUMNS)
     stays.write_parquet(output / "stays.parquet")
-    if "--stays-only" not in sys.argv:
-        home_location(stays, **COLUMNS).write_parquet(output / "homes.parquet")
-        work_location(stays, **COLUMNS).write_parquet(output / "workplaces.parquet")
+    home_location(stays, **COLUMNS).write_parquet(output / "homes.parquet")
+    work_location(stays, **COLUMNS).write_parquet(output / "workplaces.parquet")
     print(f"{len(stays):,} stays")

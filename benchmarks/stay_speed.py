@@ -1,6 +1,6 @@
-"""Simulated records to stays and anchors, whole process against whole process, beside fastmob.
+"""Simulated records to stays and anchors, whole process against whole process, beside fastmob and plain Spark.
 
-python benchmarks/stay_speed.py FOLDER [--users N] [--days N] [--csv] [--repeats N]
+python benchmarks/stay_speed.py FOLDER [--users N] [--days N] [--form FORM] [--repeats N]
 
 The default city has 150 million records and takes 5 GB of disk. It is kept in FOLDER for the next run.
 """
@@ -12,11 +12,10 @@ import sys
 from pathlib import Path
 from statistics import median
 
-import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
-import pyarrow.parquet as pq
-from measure import BIN, measure, simulated
+from measure import BIN, measure
+from record_forms import FORMS, records_in
 
 HERE = Path(__file__).parent
 DECODE = """
@@ -26,41 +25,30 @@ sum(futures.ThreadPoolExecutor(os.cpu_count()).map(decode, pathlib.Path(sys.argv
 """
 
 
-def prepare(folder, users, days, as_csv):
-    city = simulated(folder, users, days)
-    if as_csv and not (city / "csv").exists():
-        (city / "csv").mkdir()
-        for path in sorted((city / "signalling").glob("*.parquet")):
-            rows = pq.read_table(path)
-            local = rows["time"].cast(pa.timestamp("s", "Asia/Shanghai"))
-            rows = rows.set_column(1, "time", pa.compute.local_timestamp(local))
-            options = pyarrow.csv.WriteOptions(quoting_style="none")
-            pyarrow.csv.write_csv(rows, city / "csv" / f"{path.stem}.csv", options)
-    return city
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--users", type=int, default=540_000)
     parser.add_argument("--days", type=int, default=7)
-    parser.add_argument("--csv", action="store_true")
+    parser.add_argument("--form", choices=FORMS, default="plain")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="*", help="names of the routes to time")
     arguments = parser.parse_args()
-    city = prepare(arguments.folder.absolute(), arguments.users, arguments.days, arguments.csv)
-    records, output = city / ("csv" if arguments.csv else "signalling"), city / "timed"
+    city, records = records_in(arguments.form, arguments.folder.absolute(), arguments.users, arguments.days)
+    output = city / "timed"
     settings = [f"inputs.signalling={records}", f"output={output}"]
     run = ["run", city / "CITY.yaml", "stays", *(f"--set={setting}" for setting in settings)]
     python = f"import citytide; citytide.run({str(city / 'CITY.yaml')!r}, 'stays', overrides={settings!r})"
     properties = HERE.parent / "conf" / "local.properties"
     routes = {
-        "fastmob": [sys.executable, HERE / "peer_fastmob.py", records, output, *["--stays-only"] * arguments.csv],
+        "fastmob": [sys.executable, HERE / "peer_fastmob.py", records, output],
         "command": [BIN / "citytide", *run],
         "python": [sys.executable, "-c", python],
         "spark-submit": [BIN / "spark-submit", "--properties-file", properties, HERE.parent / "jobs/submit.py", *run],
     }
-    if not arguments.csv:
+    if arguments.form == "plain":
+        routes["plain-spark"] = [sys.executable, HERE / "peer_spark.py", records, output]
+    if arguments.form != "csv":
         routes["decoding"] = [sys.executable, "-c", DECODE, records]
     routes = {name: command for name, command in routes.items() if name in (arguments.only or routes)}
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -74,8 +62,10 @@ def main():
             result = measure(*command, env=environment)
             seconds[name].append(result.seconds)
             print(f"{name:<13}{result}", flush=True)
-    for name in routes.keys() - {"fastmob"} if "fastmob" in routes else ():
-        print(f"{name}: {median(seconds['fastmob']) / median(seconds[name]):.2f} times as fast as fastmob (medians)")
+    peers = [name for name in routes if name in ("fastmob", "plain-spark", "decoding")]
+    for name in (name for name in routes if name not in peers):
+        ratios = (f"{median(seconds[peer]) / median(seconds[name]):.2f} times as fast as {peer}" for peer in peers)
+        print(f"{name}: median {median(seconds[name]):.1f} s, {', '.join(ratios)}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from citytide.conf.settings import Spark
 from citytide.jobs.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.jobs.simulation import simulate
 from citytide.jobs.simulation.frame import date_of
+from citytide.outputs import pseudonyms
 from citytide.runner import run
 from citytide.storage.store import replacing
 
@@ -38,6 +39,7 @@ def compile_kernels() -> None:
     with tempfile.TemporaryDirectory() as folder:
         city, text = simulate(spark_session(sedona=True), Path(folder), 300, 2, 0), Path(folder) / "records.csv"
         run(city, tables_only=True)
+        pseudonyms(city.parent / "out", [1])
         run(city, "stays", first_day=date_of(1))
         text.write_text("user,time,lon,lat\n" + "a1,2019-03-04 08:00:00,116.4,39.9\n" * 9)
         run({"timezone": "UTC", "output": Path(folder) / "text", "inputs": {"signalling": text}}, "stays")

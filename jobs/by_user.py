@@ -74,7 +74,7 @@ def shuffle_by_user(job: Job, feed: Feed, wanted: Spans = None, min_buckets: int
     buckets = max(min_buckets, task_count(feed.rows, context.defaultParallelism))
     surveyor = Surveyor(job, feed)
     blocks = exchange(
-        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets)),
+        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets), streams=True),
         buckets + 1,
         job.scratch(),
     )

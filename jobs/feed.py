@@ -17,6 +17,7 @@ from citytide.storage.reading.listing import file_key
 from citytide.storage.reading.source import parse_batch
 
 ROWS_PER_TASK = 4_000_000
+_STREAMED = 4
 Task = Callable[[int, Iterator[Batch]], Iterable[Any]]
 
 
@@ -40,10 +41,13 @@ class FileFeed:
         feed._source, feed.rows = replace(self._source, pieces=pieces), sum(piece.rows for piece in pieces)
         return feed
 
-    def map(self, task: Task) -> RDD:
-        """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files."""
+    def map(self, task: Task, streams: bool = False) -> RDD:
+        """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files.
+
+        One that `streams` holds little whatever it reads, so there may be fewer, each of which costs Spark some time.
+        """
         context = self._job.context
-        target = self.rows / task_count(self.rows, context.defaultParallelism)
+        target = self.rows / task_count(self.rows // (_STREAMED if streams else 1), context.defaultParallelism)
         groups: dict[int, list[Any]] = {}
         before = 0
         for piece in self._source.pieces:
@@ -77,7 +81,7 @@ class FrameFeed:
     def only(self, keys: Collection[str]) -> Self:
         return self
 
-    def map(self, task: Task) -> RDD:
+    def map(self, task: Task, streams: bool = False) -> RDD:
         parse = self._parse
         return map_batches(self._frame, lambda number, batches: task(number, (parse_batch(parse, b) for b in batches)))
 

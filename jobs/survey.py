@@ -64,7 +64,7 @@ class Surveyor:
         self._config, self._feed = job.config, feed
         self._reports = job.context.accumulator({}, _ByTask())
 
-    def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]]) -> RDD:
+    def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]], streams: bool = False) -> RDD:
         reports, zone = self._reports, self._config.timezone
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
@@ -85,7 +85,7 @@ class Surveyor:
             yield from task(number, counted(), tally)
             reports.add({number: (total, files)})
 
-        return self._feed.map(run)
+        return self._feed.map(run, streams)
 
     @property
     def files(self) -> dict[str, Contents]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyproj import Geod
+from pyproj import Geod, Proj
 
 from citytide.conf.settings import Anchors
 from citytide.udfs import blocks
@@ -11,6 +11,7 @@ from citytide.udfs.cleaning import SHARED_ID, new_ledger
 from citytide.udfs.distance import metres
 from citytide.udfs.floods import without_floods
 from citytide.udfs.pseudonyms import pseudonyms
+from citytide.udfs.squares import squares_of
 from citytide.udfs.timeline import make_timeline
 
 KEY = bytes(range(16))
@@ -53,6 +54,13 @@ def test_pseudonyms_of_mixed_lengths_equal_the_slow_hash():
     assert found.tolist() == [slow_siphash(KEY, text.encode()) for text in ids]
 
 
+def test_integers_hash_as_their_text():
+    edges = [sign * 10**power + step for power in range(19) for sign in (1, -1) for step in (-1, 0)]
+    numbers = [-(2**63), 2**63 - 1, *edges, *np.random.default_rng(0).integers(-(2**63), 2**63, 300).tolist()]
+    key = bytes(range(16))
+    np.testing.assert_array_equal(pseudonyms(pa.array(numbers), key), pseudonyms(pa.array(map(str, numbers)), key))
+
+
 def test_an_id_has_one_pseudonym_however_it_is_stored():
     numbers = [460001234567890, 7, 0, -12, 7, 2**63 - 1, -(2**63)]
     text = pa.array(map(str, numbers))
@@ -89,3 +97,10 @@ def test_distances_are_within_a_thousandth_of_the_great_circle():
     sphere, length = Geod(a=6_371_008, f=0), random.uniform(10, 500_000, 500)
     lon2, lat2, _ = sphere.fwd(lon, lat, random.uniform(0, 360, 500), length)
     np.testing.assert_allclose(metres(lon, lat, lon2, lat2), length, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("west", "south", "zone"), [(116, 39.8, 50), (-0.1, -0.1, 31), (24, 69.5, 34)])
+def test_interpolated_squares_are_the_projected_ones(west, south, zone):
+    lon, lat = np.random.default_rng(0).uniform(0, 0.3, (2, 300_000)) + np.array([[west], [south]])
+    project = Proj(proj="utm", zone=zone, ellps="WGS84")
+    np.testing.assert_array_equal(squares_of(lon, lat, project, 50), np.floor(np.stack(project(lon, lat)) / 50))

@@ -10,10 +10,19 @@ METRES_PER_DEGREE = 111_195.0
 @inlined
 def squared_metres(lon1: float, lat1: float, lon2: float, lat2: float) -> float:
     """Squared distance on the plane tangent between the points: within 0.1% of the great circle up to 500 km."""
-    angle = ((lat1 + lat2) * (np.pi / 360)) ** 2
-    cosine = 1 + angle * (-1 / 2 + angle * (1 / 24 + angle * (-1 / 720 + angle * (1 / 40320))))
-    east, north = (lon1 - lon2) * cosine, lat1 - lat2
-    return (east * east + north * north) * METRES_PER_DEGREE**2
+    return flat_squared_metres(lon1 - lon2, lat1 - lat2, cosine_of((lat1 + lat2) / 2))
+
+
+@inlined
+def cosine_of(lat: float) -> float:
+    angle = (lat * (np.pi / 180)) ** 2
+    return 1 + angle * (-1 / 2 + angle * (1 / 24 + angle * (-1 / 720 + angle * (1 / 40320))))
+
+
+@inlined
+def flat_squared_metres(lon_apart: float, lat_apart: float, cosine: float) -> float:
+    east = lon_apart * cosine
+    return (east * east + lat_apart * lat_apart) * METRES_PER_DEGREE**2
 
 
 @kernel

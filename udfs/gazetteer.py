@@ -1,5 +1,7 @@
 """Positions of named places, such as towers and transit stops, which may move or be renumbered over time."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,9 +9,11 @@ import pyarrow.compute as pc
 from citytide.conf.errors import CitytideError
 from citytide.udfs.columns import NO_TIME, filled, positions_in
 from citytide.udfs.distance import metres
-from citytide.udfs.jit import kernel
+from citytide.udfs.jit import inlined, kernel
 
 _SAME_PLACE_M = 100
+_NOBODY = np.iinfo(np.int64).min
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 _FOREVER = np.iinfo(np.int64).max
 
 
@@ -43,13 +47,47 @@ class Gazetteer:
         """Each id's place among `names`, or -1."""
         if not pa.types.is_integer(ids.type):
             return positions_in(ids, self.names)
+        return _find(filled(ids.cast(pa.int64()), _NOBODY), self._by_number)
+
+    @cached_property
+    def _by_number(self) -> np.ndarray:
+        """An open hash table of the ids that are integers. Arrow would build its own anew for each batch."""
         digits = pc.match_substring_regex(self.names, r"^-?\d{1,18}$")
-        numbers = pc.if_else(digits, self.names, None).cast(pa.int64())
-        return filled(pc.index_in(ids.cast(pa.int64()), numbers, skip_nulls=True), -1)
+        return _hash_table(filled(pc.if_else(digits, self.names, None).cast(pa.int64()), _NOBODY))
 
     def positions(self, ids: pa.Array, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Longitude, latitude, and whether the id was listed at that time. The latest entry in force wins."""
-        return _look_up(self.index(ids), time, self._bounds, self._from, self._to, self.lon, self.lat)
+        place = self.index(ids)
+        place.flags.writeable = False  # one compiled signature, whatever the ids' type
+        return _look_up(place, time, self._bounds, self._from, self._to, self.lon, self.lat)
+
+
+@inlined
+def _slot(table: np.ndarray, number: int) -> int:
+    slot = np.int64(np.uint64(number) * _MIX >> np.uint64(33)) & (len(table) - 1)
+    while table[slot, 0] != number and table[slot, 0] != _NOBODY:
+        slot = (slot + 1) & (len(table) - 1)
+    return int(slot)
+
+
+@kernel
+def _hash_table(numbers: np.ndarray) -> np.ndarray:
+    """Rows of a number and its first place. At most a quarter are taken."""
+    table = np.full((8 << int(np.log2(len(numbers) + 1)), 2), _NOBODY)
+    table[:, 1] = -1
+    for place in range(len(numbers) - 1, -1, -1):
+        if numbers[place] != _NOBODY:
+            slot = _slot(table, numbers[place])
+            table[slot, 0], table[slot, 1] = numbers[place], place
+    return table
+
+
+@kernel
+def _find(numbers: np.ndarray, table: np.ndarray) -> np.ndarray:
+    places = np.empty(len(numbers), np.int32)
+    for i in range(len(numbers)):
+        places[i] = table[_slot(table, numbers[i]), 1]
+    return places
 
 
 @kernel

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from citytide.udfs.columns import filled, positions_in
 from citytide.udfs.distance import metres
+from citytide.udfs.squares import squares_of
 
 REACH_M = 500_000  # from the city's centre; a grid doesn't follow one traveller across the world
 _ROWS = 1 << 24
@@ -100,7 +101,7 @@ class Squares(Tiling):
         self.zone = f"{int(centre[0] + 180) // 6 % 60 + 1}{'N' if centre[1] >= 0 else 'S'}" if centre else ""
 
     def _codes(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-        column, row = (np.floor(axis / self.size_m).astype(np.int64) for axis in _projection(self.zone)(lon, lat))
+        column, row = squares_of(lon, lat, _projection(self.zone), self.size_m)
         return column * _ROWS + row + _ROWS // 2
 
     def _names(self, codes: np.ndarray) -> pa.Array:

@@ -6,10 +6,13 @@ import numpy as np
 import pyarrow as pa
 from numba import uint64
 
+from citytide.udfs.columns import filled
 from citytide.udfs.jit import inlined, kernel
-from citytide.udfs.memory import load_word
+from citytide.udfs.memory import load_word, store_word
 
 _LANES = 256
+_POWERS = 10 ** np.arange(1, 20, dtype=np.uint64)
+_FOUR_DIGITS = np.array([b"%04d" % number for number in range(10_000)]).view(np.uint32)
 
 
 def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
@@ -21,12 +24,34 @@ def pseudonyms(ids: pa.Array, key: bytes) -> np.ndarray:
         return pseudonyms(ids.dictionary, key)[indices.to_numpy()]
     if not len(ids):
         return np.empty(0, np.int64)
-    text = ids if ids.type == pa.string() else ids.cast(pa.string())
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.uint32, len(text) + 1, 4 * text.offset)
-    characters = np.frombuffer(data or b"", np.uint8)
+    if ids.type == pa.int64():
+        characters, bounds = _decimal(filled(ids, 0))
+    else:
+        text = ids.cast(pa.string())
+        _, offsets, data = text.buffers()
+        bounds = np.frombuffer(offsets, np.uint32, len(text) + 1, 4 * text.offset)
+        characters = np.frombuffer(data or b"", np.uint8)
     bounds.flags.writeable = characters.flags.writeable = False  # one compiled signature, whoever made the buffers
     return _siphash(characters, bounds, *np.frombuffer(key, "<u8")).view(np.int64)
+
+
+@kernel
+def _decimal(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their text, and where each begins. Arrow's cast takes four times as long as the hash."""
+    text, bounds = np.empty(20 * len(numbers) + 32, np.uint8), np.empty(len(numbers) + 1, np.uint32)
+    start = bounds[-1] = len(text)
+    for i in range(len(numbers) - 1, -1, -1):  # backwards, so that the next number overwrites leading zeros
+        number, digits = uint64(abs(numbers[i])), 1
+        for power in _POWERS:
+            digits += number >= power
+        for group in range(1, (digits + 7) // 8 + 1):
+            eight, number = number % uint64(10**8), number // uint64(10**8)
+            high, low = _FOUR_DIGITS[eight // uint64(10**4)], _FOUR_DIGITS[eight % uint64(10**4)]
+            store_word(text, start - 8 * group, uint64(high) | uint64(low) << uint64(32))
+        text[start - digits - 1] = ord("-")
+        start -= digits + (numbers[i] < 0)
+        bounds[i] = start
+    return text, bounds
 
 
 @inlined

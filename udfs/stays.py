@@ -10,7 +10,7 @@ import numpy as np
 
 from citytide.conf.settings import Stays
 from citytide.udfs.cleaning import DRIFT, PING_PONG, Trace
-from citytide.udfs.distance import squared_metres
+from citytide.udfs.distance import cosine_of, flat_squared_metres
 from citytide.udfs.jit import inlined, kernel
 from citytide.udfs.timeline import Timeline, half_of, seconds_within
 
@@ -20,6 +20,7 @@ _JITTER = 0.9  # two half-hourly records are often a little less than half an ho
 _MAX_GLITCH_S = 60
 _FEW_RECORDS = 4
 _MAX_SITES = 12
+_BAND_DEGREES = 0.05  # of latitude, within which one cosine serves: working it out costs a fifth of the search
 
 
 class Rules(NamedTuple):
@@ -49,6 +50,7 @@ _SPAN = np.dtype(
     [
         ("lon", "f8"),
         ("lat", "f8"),
+        ("cosine", "f8"),
         ("weight", "f8"),
         ("start", "i8"),
         ("end", "i8"),
@@ -109,7 +111,7 @@ def is_cut(heard: int, heard_again: int, rules: Rules, timeline: Timeline) -> bo
 
 @inlined
 def _apart2(a: np.record, b: np.record) -> float:
-    return squared_metres(a.lon, a.lat, b.lon, b.lat)
+    return flat_squared_metres(a.lon - b.lon, a.lat - b.lat, b.cosine)
 
 
 @inlined
@@ -126,15 +128,18 @@ def _pull(span: np.record, lon: float, lat: float, weight: float) -> None:
 def _split_into_runs(trace: Trace, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
     times, ends, lons, lats = trace
     count, size, gap_before = 0, len(times), _MAX_WEIGHT_S
+    band, cosine = np.inf, 0.0
     for i in range(size):
         time, lon, lat = times[i], lons[i], lats[i]
+        if abs(lat - band) > _BAND_DEGREES:
+            band, cosine = lat, cosine_of(lat)
         gap_after = min(times[i + 1] - time, _MAX_WEIGHT_S) if i + 1 < size else _MAX_WEIGHT_S
         weight = float(max(gap_before + gap_after, 2 * (ends[i] - time)))
         gap_before, cut = gap_after, True
         if count:
             run = runs[count - 1]
             cut = is_cut(run.end, time, rules, timeline)
-            if not cut and squared_metres(lon, lat, run.lon, run.lat) <= rules.radius2:
+            if not cut and flat_squared_metres(lon - run.lon, lat - run.lat, cosine) <= rules.radius2:
                 _pull(run, lon, lat, weight)
                 run.end = max(run.end, ends[i])
                 run.records += 1
@@ -143,7 +148,7 @@ def _split_into_runs(trace: Trace, rules: Rules, timeline: Timeline, runs: np.nd
             run.end = min(run.end, time)  # a record's own end yields to a later record elsewhere
         run = runs[count]
         run.lon, run.lat, run.weight, run.start, run.end = lon, lat, weight, time, ends[i]
-        run.records, run.positions, run.first, run.cut = 1, 1, i, cut
+        run.records, run.positions, run.first, run.cut, run.cosine = 1, 1, i, cut, cosine
         count += 1
     return count
 
