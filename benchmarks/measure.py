@@ -12,6 +12,7 @@ import psutil
 import yaml
 
 BIN = Path(sys.executable).parent
+SPARK_ENVIRONMENT = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
 DATA = Path(os.environ.get("CITYTIDE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -41,6 +42,26 @@ def measure(*command, env=None):
     if process.returncode:
         raise SystemExit(f"{command} failed:\n{output}")
     return Measurement(seconds, peak / 1e9, output)
+
+
+def interfaces(city, targets, settings):
+    """The same run as a command of each kind."""
+    root, run = Path(__file__).parents[1], ["run", city, *targets, *(f"--set={setting}" for setting in settings)]
+    return {
+        "command": [BIN / "citytide", *run],
+        "python": [
+            sys.executable,
+            "-c",
+            f"import citytide; citytide.run({str(city)!r}, *{targets}, overrides={settings})",
+        ],
+        "spark-submit": [
+            BIN / "spark-submit",
+            "--properties-file",
+            root / "conf/local.properties",
+            root / "jobs/submit.py",
+            *run,
+        ],
+    }
 
 
 def public_data(name):

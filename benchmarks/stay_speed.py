@@ -14,7 +14,7 @@ from statistics import median
 
 import pyarrow.csv
 import pyarrow.dataset
-from measure import BIN, measure
+from measure import SPARK_ENVIRONMENT, interfaces, measure
 from record_forms import FORMS, records_in
 
 HERE = Path(__file__).parent
@@ -37,21 +37,13 @@ def main():
     city, records = records_in(arguments.form, arguments.folder.absolute(), arguments.users, arguments.days)
     output = city / "timed"
     settings = [f"inputs.signalling={records}", f"output={output}"]
-    run = ["run", city / "CITY.yaml", "stays", *(f"--set={setting}" for setting in settings)]
-    python = f"import citytide; citytide.run({str(city / 'CITY.yaml')!r}, 'stays', overrides={settings!r})"
-    properties = HERE.parent / "conf" / "local.properties"
-    routes = {
-        "fastmob": [sys.executable, HERE / "peer_fastmob.py", records, output],
-        "command": [BIN / "citytide", *run],
-        "python": [sys.executable, "-c", python],
-        "spark-submit": [BIN / "spark-submit", "--properties-file", properties, HERE.parent / "jobs/submit.py", *run],
-    }
+    routes = {"fastmob": [sys.executable, HERE / "peer_fastmob.py", records, output]}
+    routes |= interfaces(city / "CITY.yaml", ["stays"], settings)
     if arguments.form == "plain":
         routes["plain-spark"] = [sys.executable, HERE / "peer_spark.py", records, output]
     if arguments.form != "csv":
         routes["decoding"] = [sys.executable, "-c", DECODE, records]
     routes = {name: command for name, command in routes.items() if name in (arguments.only or routes)}
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
     print(f"{pyarrow.dataset.dataset(city / 'signalling').count_rows():,} simulated records, {os.cpu_count()} cores")
     for path in records.iterdir():  # so that the first route doesn't pay for the disk alone
         path.read_bytes()
@@ -59,7 +51,7 @@ def main():
     for _ in range(arguments.repeats):
         for name, command in routes.items():
             shutil.rmtree(output, ignore_errors=True)
-            result = measure(*command, env=environment)
+            result = measure(*command, env=SPARK_ENVIRONMENT)
             seconds[name].append(result.seconds)
             print(f"{name:<13}{result}", flush=True)
     peers = [name for name in routes if name in ("fastmob", "plain-spark", "decoding")]

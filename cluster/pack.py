@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parents[1]
 DIST, WORK = ROOT / "dist", ROOT / "build" / "cluster"
 STAGE = WORK / "environment"
 PACKAGES = STAGE / "packages"
-_TRAINING_ONLY = {"boto3", "jinja2", "matplotlib", "mlflow", "scikit-learn", "sqlalchemy", "threadpoolctl", "torch"}
+_TRAINING_ONLY = {"bokeh", "jinja2", "matplotlib", "mlflow", "scikit-learn", "sqlalchemy", "threadpoolctl", "torch"}
 _UNUSED_PYTHON = shutil.ignore_patterns(
     *("site-packages", "dist-packages", "__pycache__", "sitecustomize.py", "config-3*", "ensurepip", "idlelib"),
     *("test", "_test*", "tkinter", "_tkinter*", "readline*", "_curses*", "_dbm*", "_gdbm*", "nis.*"),

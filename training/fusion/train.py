@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
 from citytide.conf.settings import Config
+from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training import METHODS
 from citytide.training.clustering import given_labels
@@ -19,7 +20,7 @@ from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.mapping import Judge, Scene, chances, judged, with_unknown
-from citytide.training.fusion.model import Known, Model, fit
+from citytide.training.fusion.model import City, Known, Model, fit
 from citytide.training.fusion.rivals import ablations, forest_run
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
@@ -59,16 +60,9 @@ def train(config: Config, store: Store) -> Outcome:
         return _from_types(config, store, scene, "There are no labels.")
 
     progress(f"fusion: {len(labelled.y):,} labelled regions of {scene.evidence.enough.sum():,}")
-    city, everything = scene.city(scene.space), Known(labelled.rows, labelled.y, labelled.block)
-    shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
-    shown.append((everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows)))
-
-    def judge(known: Known, rows: np.ndarray) -> Judge:
-        with threadpool_limits(1, "openmp"):  # holds for this thread alone
-            return fit(city, known, labelled.classes, config.fusion.families, config.seed), known, rows
-
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        judges = list(pool.map(judge, *zip(*shown, strict=True)))
+    city = scene.city(scene.space)
+    judges = fit_folds(config, city, labelled)
+    with threadpool_limits(1):
         trials = list(ablations(config, city, labelled)) if config.fusion.ablations else []
     found = judged(scene, city, judges)
     held_out = found.iloc[labelled.rows]
@@ -80,6 +74,20 @@ def train(config: Config, store: Store) -> Outcome:
     runs += [forest_run(scene.evidence.week, labelled, config.seed)] if scene.evidence.week else []
     found["held_out"] = found.index.isin(labelled.rows)
     return _outcome(config, store, scene, found, runs + control_runs(labelled, config.seed), labelled.notes)
+
+
+def fit_folds(config: Config, city: City, labelled: Labelled) -> list[Judge]:
+    """A model for each fold, and last one that sees every label, for the regions that have none."""
+    everything = Known(labelled.rows, labelled.y, labelled.block)
+    shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
+    shown.append((everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows)))
+
+    def judge(known: Known, rows: np.ndarray) -> Judge:
+        with threadpool_limits(1, "openmp"):  # holds for this thread alone
+            return fit(city, known, labelled.classes, config.fusion.families, config.seed), known, rows
+
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(judge, *zip(*shown, strict=True)))
 
 
 def label(config: Config, store: Store, model: Fusion) -> Outcome:
@@ -117,7 +125,7 @@ def _from_types(config: Config, store: Store, scene: Scene, why: str) -> Outcome
 
 def _nothing(evidence: Evidence) -> pd.DataFrame:
     found = pd.DataFrame(
-        {"label": "unknown", "confidence": np.nan, "reasons": "nothing to learn from"}, evidence.regions.index
+        {"label": UNKNOWN, "confidence": np.nan, "reasons": "nothing to learn from"}, evidence.regions.index
     )
     return with_unknown(found[evidence.enough], evidence)
 
