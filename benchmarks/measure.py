@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from citytide.jobs.session import FETCHED_JAR
+
 BIN = Path(sys.executable).parent
 SPARK_ENVIRONMENT = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
 DATA = Path(os.environ.get("CITYTIDE_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -56,6 +58,7 @@ def interfaces(city, targets, settings):
         ],
         "spark-submit": [
             BIN / "spark-submit",
+            f"--jars={FETCHED_JAR}",
             "--properties-file",
             root / "conf/local.properties",
             root / "jobs/submit.py",

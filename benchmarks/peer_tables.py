@@ -15,7 +15,8 @@ from pyspark.sql import SparkSession
 
 from citytide.jobs.simulation.frame import TIMEZONE
 
-_KM = "111.2 * sqrt(pow((origin_lon - destination_lon) * cos(radians(origin_lat)), 2) + pow(origin_lat - destination_lat, 2))"
+_KM = """111.2 * sqrt(pow((origin_lon - destination_lon) * cos(radians(origin_lat)), 2)
+    + pow(origin_lat - destination_lat, 2))"""
 _PHONES = "(SELECT * FROM trips WHERE source = 'signalling')"
 _ENDS = f"""(SELECT user, origin region, start time, 0 arrives, origin_lon lon, origin_lat lat FROM {_PHONES}
     UNION ALL SELECT user, destination, end, 1, destination_lon, destination_lat FROM {_PHONES})"""
@@ -24,7 +25,8 @@ _MEASURED = f"""(SELECT *, {_KM} km, weekday(start) > 4 weekend, hour(start) DIV
 
 QUERIES = {
     "trips": [
-        """SELECT user, end start, lead(start) OVER w end, region origin, lead(region) OVER w destination, lon origin_lon,
+        """SELECT user, end start, lead(start) OVER w end, region origin, lead(region) OVER w
+        destination, lon origin_lon,
         lat origin_lat, lead(lon) OVER w destination_lon, lead(lat) OVER w destination_lat
         FROM stays WINDOW w AS (PARTITION BY user ORDER BY stays.start)""",
         """SELECT *, lead(time) OVER w end, lead(lon) OVER w destination_lon, lead(lat) OVER w destination_lat
@@ -43,24 +45,30 @@ QUERIES = {
         f"""SELECT /*+ BROADCAST(near) */ region, weekday(time) * 24 + hour(time) hour, category, sum(share) visits
         FROM {_ENDS} JOIN (SELECT x, y, category, count(*) / sum(count(*)) OVER (PARTITION BY x, y) share FROM
         (SELECT floor(lon * 500) + dx x, floor(lat * 500) + dy y, split(category, ';')[0] category FROM pois
-        LATERAL VIEW explode(array(-1, 0, 1)) AS dx LATERAL VIEW explode(array(-1, 0, 1)) AS dy) GROUP BY x, y, category) near
+        LATERAL VIEW explode(array(-1, 0, 1)) AS dx LATERAL VIEW explode(array(-1, 0, 1)) AS dy) GROUP BY
+        x, y, category) near
         ON floor(lon * 500) = x AND floor(lat * 500) = y GROUP BY ALL"""
     ],
     "od": [
         f"""SELECT weekend, origin, destination, count(*) n, count(DISTINCT user) people, avg(km) km, avg(dwell) dwell,
-        avg(unix_seconds(end) - unix_seconds(start)) seconds, {", ".join(f"count_if(period = {n}) p{n}" for n in range(8))}
+        avg(unix_seconds(end) - unix_seconds(start)) seconds, {
+            ", ".join(f"count_if(period = {n}) p{n}" for n in range(8))
+        }
         FROM {_MEASURED} GROUP BY ALL"""
     ],
     "profiles": [
         f"""SELECT origin, destination, weekend, period, floor(log2(km)) km, floor(log2(dwell)) dwell, count(*) n
         FROM {_MEASURED} GROUP BY GROUPING SETS ((origin, weekend, period, floor(log2(km))),
-        (destination, weekend, period, floor(log2(km))), (destination, floor(log2(dwell))), (origin, destination, weekend, period))""",
+        (destination, weekend, period, floor(log2(km))), (destination, floor(log2(dwell))), (origin,
+        destination, weekend, period))""",
         f"""WITH seen AS (SELECT DISTINCT user, destination FROM {_PHONES})
         SELECT a.destination here, b.destination there, count(*) n FROM seen a JOIN seen b USING (user) GROUP BY ALL""",
     ],
     "region_weeks": [
-        """SELECT region, slot, count(*) present, count_if(region = home_region) residents, count_if(region = work_region) workers,
-        count_if(local AND long) long_local, count_if(local AND NOT long) brief_local, count_if(long AND NOT local) long_visiting
+        """SELECT region, slot, count(*) present, count_if(region = home_region) residents,
+        count_if(region = work_region) workers,
+        count_if(local AND long) long_local, count_if(local AND NOT long) brief_local, count_if(long AND
+        NOT local) long_visiting
         FROM (SELECT DISTINCT user, region, long, slot FROM (SELECT *, sum(unix_seconds(end) - unix_seconds(start))
         OVER (PARTITION BY user, region, weekofyear(start)) >= 7200 long FROM stays)
         LATERAL VIEW explode(sequence(unix_seconds(start) DIV 1800, unix_seconds(end) DIV 1800)) AS slot)

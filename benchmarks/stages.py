@@ -1,4 +1,4 @@
-"""`make bench`: every stage and method through each interface, on two simulated cities ten times apart, beside its peer.
+"""`make bench`: every stage and method through each interface, at two sizes ten times apart, beside its peer.
 
 python benchmarks/stages.py FOLDER [--users SMALL]
 
