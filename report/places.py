@@ -61,7 +61,8 @@ def _curves(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) 
         ends = hourly("arrivals") + hourly("departures")
         shares = np.full(ends.shape, np.nan)
         if seen.any():
-            shares[np.ix_(public, seen > 0)] = _thousandths(*[ends[public][:, seen > 0]] * 2, seen[seen > 0], min_count)
+            shown = np.ix_(public, seen > 0)
+            shares[shown] = _thousandths(ends[shown], ends[shown], seen[seen > 0], min_count)
         return {"curves": _coded(shares, seen > 0)}
     return {
         "curves": _coded(withhold(hourly("present"), min_count), seen > 0),
