@@ -119,6 +119,7 @@ var explorer;
   const bytes = new Uint8Array(packed.length).map((_, index) => packed.charCodeAt(index));
   const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   explorer = new Explorer(await new Response(text).json());
-  await (await explorer.map.shown).ready;
+  const view = await explorer.map.shown;
+  while (!view.has_finished()) await new Promise(requestAnimationFrame);
   document.body.dataset.readyMs = Math.round(performance.now());
 })();

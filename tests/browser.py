@@ -19,9 +19,8 @@ _ON_SCREEN = """
 const view = Bokeh.index.find_one(explorer.map.plot), box = view.el.getBoundingClientRect();
 return [box.left + view.frame.x_scale.compute(arguments[0]), box.top + view.frame.y_scale.compute(arguments[1])];
 """
-_PAINTED = (
-    "Bokeh.index.find_one(explorer.map.plot).ready.then(() => requestAnimationFrame(() => setTimeout(arguments[0])))"
-)
+# Bokeh paints on a timer and then a frame. Its own `ready` promise is at times left pending.
+_PAINTED = "setTimeout(() => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(arguments[0]))), 60)"
 
 
 class Browser:

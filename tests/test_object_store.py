@@ -1,9 +1,12 @@
 """Outputs and inputs on a real S3 server, and the rules that hold for every kind of store."""
 
+import base64
 import gzip
+import json
 import logging
 import lzma
 import pickle
+import re
 import shutil
 import signal
 import time
@@ -257,7 +260,8 @@ def test_results_notes_and_the_report_are_written_and_renewed(store):
     assert (published_methods(store), stored_fingerprint(store, "dpmm")) == (["dpmm"], "市场")
     assert citytide.read(store.root, "dpmm").equals(ZONES.assign(label="市场"))
     assert citytide.read(store.root, "dpmm_curves")["of"].tolist() == store.read_note("last") == ["市场"]
-    assert "市场" in fetch(page).decode()
+    data = re.search(rb'<script id="data"[^>]*>([^<]*)', fetch(page))[1]
+    assert json.loads(gzip.decompress(base64.b64decode(data)))["layers"][0]["labels"] == ["市场", "unknown"]
 
 
 def test_a_table_uploaded_from_a_disk_is_read_and_added_to(remote, tmp_path):

@@ -73,7 +73,8 @@ def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
         assert run["metrics"].items() <= logged.data.metrics.items()
         assert run["metrics"]["coverage"] == 54 / 56
         assert {used.dataset.digest for used in logged.inputs.dataset_inputs} == {"regions-1", "labels-1", "weeks-1"}
-        assert {file.path for file in client.list_artifacts(run["run_id"])} == {"scores.json", "confusion_and_roc.svg"}
+        files = {"scores.json", "confusion_and_roc.svg", *["comparison.svg"] * (run["role"] == "method")}
+        assert {file.path for file in client.list_artifacts(run["run_id"])} == files
         labels = tracking.mlflow.pyfunc.load_model(run["model_uri"]).predict(rows)
         right = np.mean(labels["label"].to_numpy() == truth[rows["region"]].to_numpy())
         learns = run["role"] != "control"
