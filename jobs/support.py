@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from citytide.jobs.context import Built, Job
 from citytide.jobs.flows import trip_facts
+from citytide.jobs.packed_trips import has_people
 from citytide.jobs.parts import read_by_part
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in
@@ -19,7 +20,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     source = config.trip_sources[0] if config.trip_sources and not config.inputs.flows else None
     entry = "trips" if source else "flows"
     regions = pa.array(job.store.committed(entry).facts["regions"], pa.string())
-    has_people = source == "signalling" or (source == "trips" and trip_facts(job)["users"])
+    people_known = bool(source) and has_people(job)
 
     most = max(_MOST_PEOPLE, config.scoring.min_people, config.privacy.min_count)
 
@@ -36,7 +37,9 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         known = region >= 0
         # A region's number beside 40 bits of a pseudonym: one integer to sort, and collisions only ever undercount.
         pairs = (
-            region[known].astype(np.int64) << 40 | user[known] & (1 << 40) - 1 if has_people else np.empty(0, np.int64)
+            region[known].astype(np.int64) << 40 | user[known] & (1 << 40) - 1
+            if people_known
+            else np.empty(0, np.int64)
         )
         return np.bincount(region[known], amount[known], len(regions)), _distinct([pairs], most)
 
@@ -45,7 +48,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 
     def finish(parts: Iterable[tuple[None, tuple[np.ndarray, np.ndarray]]]) -> Iterator[dict[str, int]]:
         for _, (events, pairs) in parts:
-            people = np.bincount(pairs >> 40, minlength=len(regions)) if has_people else pa.nulls(len(regions))
+            people = np.bincount(pairs >> 40, minlength=len(regions)) if people_known else pa.nulls(len(regions))
             rows = pa.table({"region": regions, "people": people, "events": events})
             yield draft.write(rows.filter(events > 0), "part-0")
 

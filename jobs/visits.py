@@ -18,7 +18,7 @@ from citytide.jobs.parts import read_by_part
 from citytide.jobs.pois import map_pois
 from citytide.jobs.shuffle import blocks_of, exchange
 from citytide.storage.store import Draft
-from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
+from citytide.udfs.columns import NO_TIME, as_lists, filled, positions_in, seconds
 from citytide.udfs.matching import END, WEEK_HOURS, Lattice, PoiIndex, count_visits, learn_prior, region_of
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     def write(bucket: int, blocks: Iterable[tuple[None, np.ndarray]]) -> Iterator[tuple[dict[str, int], float, float]]:
         ends = _joined(blocks)
         visited, visits = count_visits(shared.value, ends, prior)
-        x = pa.ListArray.from_arrays(np.arange(len(visits) + 1, dtype=np.int32) * cells, visits.ravel())
+        x = as_lists(visits.reshape(len(visits), cells))
         rows = pa.table({"region": regions.take(visited), "x": x})
         files = draft.write(rows, f"part-{bucket:05}", _ROW_GROUP) if len(rows) else {}
         yield files, float(visits.sum(dtype=float)), float(ends["amount"].sum(dtype=float))

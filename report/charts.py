@@ -17,10 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from citytide.report.colours import colours
-from citytide.report.scores import heading
+from citytide.report.scores import CLUSTER_SCORES, heading
 
 _ROLE_INKS = {"method": "#0072B2", "baseline": "#555555", "control": "#AAAAAA"}
-_CLUSTER_SCORES = ("nmi", "q", "silhouette", "calinski_harabasz")
 
 
 @contextmanager
@@ -34,7 +33,7 @@ def plain_text() -> Iterator[None]:
 def comparison(runs: list[dict[str, Any]]) -> str | None:
     """The ranked runs side by side, with intervals where there are any. None if there is nothing to compare."""
     table = pd.DataFrame([run["metrics"] for run in runs])
-    names = [name for name in (["macro_f1"] if "macro_f1" in table else _CLUSTER_SCORES) if name in table]
+    names = [name for name in (["macro_f1"] if "macro_f1" in table else CLUSTER_SCORES) if name in table]
     if len(runs) < 2 or not names:
         return None
     height, inks = 0.75 + 0.3 * len(runs), [_ROLE_INKS[run["role"]] for run in runs]

@@ -20,7 +20,7 @@ _SCRIPTS = {
 
 
 def explorer(config: Config, store: Store, methods: list[str]) -> dict[str, Any] | None:
-    """What `explorer.html` needs, or None where there is nothing to draw."""
+    """What `frame.html` needs, or None where there is nothing to draw."""
     outlines, uses, places = Outlines(), city_uses(store), dict[str, Any]()
     layers = [method_layer(store, method, outlines, uses) for method in methods]
     if store.manifest("regions") and store.committed("regions").rows:

@@ -3,6 +3,7 @@
 from typing import Any
 
 _ROLES = ("method", "baseline", "control")
+CLUSTER_SCORES = ("nmi", "q", "silhouette", "calinski_harabasz")  # those where more is better
 _COLUMNS = {
     "accuracy": ("accuracy", ".3f"),
     "auc": ("AUC", ".3f"),
@@ -59,7 +60,7 @@ def verdict(runs: list[dict[str, Any]]) -> str:
 def _clustering_verdict(runs: list[dict[str, Any]]) -> str:
     """Which run leads on each score where more is better."""
     leaders = []
-    for name in ("nmi", "q", "silhouette", "calinski_harabasz"):
+    for name in CLUSTER_SCORES:
         if len(scored := [run for run in runs if name in run["metrics"]]) > 1:
             best = max(scored, key=lambda run: run["metrics"][name])
             leaders.append(f"{best['name']} on {heading(name)}")

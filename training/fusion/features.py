@@ -42,8 +42,9 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
         if len(crowds.columns):
             groups["crowds"] = _shape(crowds * spread)
             groups["crowds: radii"] = _shape(_radii(week) * spread)
-    groups["size"] = _sizes(evidence, volume)
-    groups["neighbours: density"] = _densities(evidence, ties, volume)
+    level = volume / np.median(volume[evidence.enough]) + 0.003  # so that the period's length doesn't matter
+    groups["size"] = _sizes(evidence, level)
+    groups["neighbours: density"] = _densities(evidence, ties, level)
     if len(evidence.pois.columns):
         pois = evidence.pois.set_axis([f"{_MORE} POIs of the kind '{name}'" for name in evidence.pois], axis=1)
         around = pd.DataFrame(ties.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
@@ -102,9 +103,8 @@ def _radii(week: UsualWeek) -> pd.DataFrame:
     return pd.DataFrame(days.reshape(len(days), _RADIUS_BINS, -1).sum(axis=2), columns=spans)
 
 
-def _sizes(evidence: Evidence, volume: np.ndarray) -> pd.DataFrame:
+def _sizes(evidence: Evidence, level: np.ndarray) -> pd.DataFrame:
     km2, pois = evidence.regions["km2"].to_numpy(), evidence.pois.to_numpy().sum(axis=1)
-    level = volume / np.median(volume[evidence.enough]) + 0.003  # so that the period's length doesn't matter
     columns = {
         "{more/less} activity": np.log(level),
         "a {larger/smaller} area": np.log(km2 / np.median(km2)).round(2),  # a grid's differences only tell position
@@ -119,9 +119,8 @@ def _sizes(evidence: Evidence, volume: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _densities(evidence: Evidence, ties: Ties, volume: np.ndarray) -> pd.DataFrame:
+def _densities(evidence: Evidence, ties: Ties, level: np.ndarray) -> pd.DataFrame:
     columns, pois = {}, evidence.pois.to_numpy().sum(axis=1)
-    level = volume / np.median(volume[evidence.enough]) + 0.003
     for scale, weights in ties.near.items():
         km2 = weights @ evidence.regions["km2"].to_numpy()
         columns[f"{{more/less}} activity {scale}"] = np.log(weights @ level / km2)
