@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := conf jobs report storage training udfs
 
-.PHONY: setup demo test bench dist cluster-test lint lock
+.PHONY: setup demo test test-acceptance bench dist cluster-test lint lock
 
 setup: $(READY)
 
@@ -20,6 +20,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest
+
+test-acceptance: $(READY)
+	$(BIN)/python -m pytest tests/acceptance
 
 bench: $(READY)
 	$(BIN)/python benchmarks/stages.py out/bench
