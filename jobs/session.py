@@ -167,6 +167,8 @@ def with_sedona(spark: SparkSession) -> SparkSession:
     if not spark.catalog.functionExists("ST_Intersects"):
         from sedona.spark import SedonaContext
 
+        # Sedona would report to its makers. As a property it holds however the JVM was started.
+        spark._jvm.System.setProperty("SCARF_NO_ANALYTICS", "true")  # type: ignore[union-attr]
         try:
             SedonaContext.create(spark)
         except TypeError:  # how py4j reports a class that is not there
