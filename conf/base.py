@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 
@@ -15,8 +15,14 @@ def unknown_name(kind: str, name: str, known: list[str]) -> str:
     return f"unknown {kind} '{name}'; {hint}"
 
 
+def _is_number(kind: Any) -> bool:
+    return kind in (int, float) or any(map(_is_number, get_args(kind)))
+
+
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -24,6 +30,8 @@ class Settings(BaseModel):
         for name in values if isinstance(values, dict) else ():
             if name not in cls.model_fields:
                 raise ValueError(unknown_name("setting", str(name), list(cls.model_fields)))
+            if isinstance(values[name], bool) and _is_number(cls.model_fields[name].annotation):  # true would be 1
+                raise ValueError(f"{name} takes a number, not {str(values[name]).lower()}")
         return values
 
 

@@ -1,6 +1,7 @@
 """Where each input lies and how its columns map to roles."""
 
 import codecs
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,6 +13,10 @@ from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.roles import ROLES
 
 TIME_FORMATS = ("day_first", "month_first", "epoch_s", "epoch_ms", "excel")
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"-?\d+\.\d+", value))
 
 
 class Constant(Settings):
@@ -56,7 +61,9 @@ class Input(Settings):
     def _accept_bare_constants(cls, columns: Any) -> Any:
         if not isinstance(columns, dict):
             return columns
-        return {role: {"value": v} if isinstance(v, int | float) else v for role, v in columns.items()}
+        return {
+            role: {"value": v} if isinstance(v, int | float) or _is_fraction(v) else v for role, v in columns.items()
+        }
 
     @field_validator("encoding")
     @classmethod

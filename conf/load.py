@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.strict_yaml import DuplicateKeyError, parse_yaml
 
 ConfigLike = str | Path | Mapping[str, Any] | Config
 _REGION_KINDS = {"grid_m", "h3", "towers", "path"}
@@ -37,9 +38,11 @@ def load_config(source: ConfigLike, overrides: Iterable[str] = ()) -> Config:
 
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes())
+        values = parse_yaml(path.read_bytes())
     except OSError as error:
         raise CitytideError(f"{path}: {error.strerror}. Give the path of a city's YAML file.") from None
+    except DuplicateKeyError as error:
+        raise CitytideError(f"{path}: {error}") from None
     except yaml.YAMLError as error:
         raise CitytideError(f"{path} is not valid YAML in UTF-8: {error}") from None
     if not isinstance(values, dict):
@@ -59,6 +62,8 @@ def _apply(values: dict[str, Any], override: str) -> None:
         values[parent] = child if isinstance(child, dict) else {"path": child}
         values = values[parent]
     try:
-        values[leaf] = yaml.safe_load(text)
+        values[leaf] = parse_yaml(text)
+    except DuplicateKeyError as error:
+        raise CitytideError(f"--set {override}: {error}") from None
     except yaml.YAMLError:
         values[leaf] = text  # a glob such as *.csv is not YAML
