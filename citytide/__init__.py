@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from citytide.outputs import export, pseudonyms, read, show
     from citytide.runner import run
     from citytide.trainer import train
+    from citytide.withdrawing import withdraw
 
-__all__ = ["CitytideError", "export", "forget", "load_config", "pseudonyms", "read", "run", "show", "train"]
+__all__ = ["CitytideError", "export", "forget", "load_config", "pseudonyms", "read", "run", "show", "train", "withdraw"]
 
 _HOMES = {
     "CitytideError": "conf.errors",
@@ -26,6 +27,7 @@ _HOMES = {
     "run": "runner",
     "show": "outputs",
     "train": "trainer",
+    "withdraw": "withdrawing",
 }
 
 

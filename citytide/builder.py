@@ -25,7 +25,7 @@ def update_table(job: Job, name: str) -> None:
     step, started = STEPS[name], time.monotonic()
     job.recipe = recipe(job.config, job.store, name, key_fingerprint(job.key) if step.keyed else None)
     dated = step.dated_inputs(job.config)
-    current = is_current(job.store, name, job.recipe) and not (job.dates and dated)
+    current = is_current(job.config, job.store, name, job.recipe) and not ((job.dates or job.withdrawn) and dated)
     log.info(f"{' and '.join(step.tables)}: {'current' if current else 'building'}")
     for role in (role for role in dated if not job.recipe["inputs"][role]["files"]):
         log.info(f"  {job.recipe['inputs'][role]['settings']['path']} holds no files now; its days are kept")
@@ -77,7 +77,7 @@ def _refuse_losing_days(job: Job, table: str) -> None:
 
         book = Book.model_validate_json(manifest.facts["inputs"][role].get("book", "{}"))
         if (given["files"].keys() | book.files.keys()) - file_versions(path, missing_ok=True).keys():
-            cause = "is in format 1" if manifest.format_version == 1 else "has lost files"
+            cause = "is in format 1" if manifest.format_version == 1 else "has lost or damaged files"
             raise CitytideError(
                 f"{job.store.folder(table)} {cause if role in job.recipe['inputs'] else f'holds the days of {role}'}, "
                 f"and making it again would lose days whose raw files are gone from {path}. Restore those, choose "

@@ -13,6 +13,7 @@ from citytide.storage.reading import open_input
 from citytide.storage.reading.extent import extent_of, require_overlap
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.reading.masking import file_names_masked, mask_file_names
+from citytide.storage.reading.repeats import name_repeats
 from citytide.storage.store import Store
 from citytide.training import METHODS
 
@@ -33,6 +34,7 @@ def check(config: Config) -> tuple[str, bool]:
                 elif given.path:
                     source = open_input(config, name)
                     found.append(str(source.describe()))
+                    found += [mask_file_names(config, name_repeats(source.repeats))] if source.repeats else []
                     if name not in _LARGE:
                         source.table()  # raises as a run would
                     extent = extent_of(source)
@@ -62,7 +64,7 @@ def _states(config: Config) -> dict[str, str]:
             continue
         keyed = name in STEPS and STEPS[name].keyed and store.manifest(name)
         made_from = recipe(config, store, name, key_fingerprint(load_key(store)) if keyed else None)
-        reasons = [] if is_current(store, name, made_from) else why_stale(store, name, made_from)
+        reasons = [] if is_current(config, store, name, made_from) else why_stale(store, name, made_from)
         if waiting := [table for table in needs(config, name) if not states[table].startswith("current")]:
             reasons.append(f"{' and '.join(waiting)} may change")
         verb = "current" if not reasons else "build" if name in STEPS else "train"

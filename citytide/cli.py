@@ -49,10 +49,12 @@ def _parser() -> argparse.ArgumentParser:
     add(_check, "check", "show how each input is understood, and what would run")
     forget = add(_forget, "forget", "drop dates or people from every table, and keep them out")
     _add_dates(forget, "the dates to drop")
-    forget.add_argument("--people", metavar="FILE", type=Path, help="a text file with one raw id on each line")
+    forget.add_argument("--people", metavar="FILE", type=Path, help="a text file or workbook with a raw id in each row")
     forget.add_argument(
         "--undo", action="store_true", help="let these dates back in, from the raw files that are there"
     )
+    withdraw = add(_withdraw, "withdraw", "take wrong raw files back out of every table")
+    withdraw.add_argument("files", nargs="+", metavar="FILE", help="its path, even if it has been deleted")
     add(_compare, "compare", "show the MLflow runs side by side")
     export = add(_export, "export", "write a result for GIS, a spreadsheet or print")
     export.add_argument("result", metavar="RESULT", help="a method, or a further result such as fusion_zones")
@@ -97,11 +99,16 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _forget(arguments: argparse.Namespace) -> None:
-    from citytide.forgetting import forget, ids_in
+    from citytide.forgetting import forget
 
-    people = ids_in(arguments.people) if arguments.people else []
     dates = {"first_day": arguments.first_day, "last_day": arguments.last_day}
-    forget(arguments.config, people, **dates, undo=arguments.undo, overrides=arguments.set)
+    forget(arguments.config, arguments.people or (), **dates, undo=arguments.undo, overrides=arguments.set)
+
+
+def _withdraw(arguments: argparse.Namespace) -> None:
+    from citytide.withdrawing import withdraw
+
+    withdraw(arguments.config, *arguments.files, overrides=arguments.set)
 
 
 def _check(arguments: argparse.Namespace) -> int:

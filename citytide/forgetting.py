@@ -10,18 +10,23 @@ from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.jobs.daybook import Book, name_days
+from citytide.jobs.daybook import books_of, name_days
+from citytide.jobs.known_users import known_users
 from citytide.outputs import pseudonyms
 from citytide.plan import make_plan, obstacle
 from citytide.progress import log, progress
 from citytide.steps import STEPS
 from citytide.storage.forgotten import Forgotten
+from citytide.storage.reading.id_lists import read_ids
 from citytide.storage.reading.masking import file_names_masked
+from citytide.udfs.timeline import EPOCH
+
+_PLAUSIBLE = range((date(1989, 12, 31) - EPOCH).days, (date(2100, 1, 2) - EPOCH).days)  # other records are set aside
 
 
 def forget(
     config: ConfigLike,
-    people: Iterable[Any] = (),
+    people: Iterable[Any] | Path = (),
     *,
     first_day: date | str | None = None,
     last_day: date | str | None = None,
@@ -30,9 +35,14 @@ def forget(
 ) -> None:
     """Drop these people, by their raw ids, and these local dates from every table, and keep them out of later runs.
 
+    `people` may be the Path of a file of ids. If none of them is in the tables, nothing is forgotten, and it raises.
     Earlier versions of the tables are deleted at once. The next `run` trains the methods again.
     """
-    job, dates, people = Job(load_config(config, overrides)), day_range(first_day, last_day), list(people)
+    job, dates = Job(load_config(config, overrides)), day_range(first_day, last_day)
+    where = f" in {people}" if isinstance(people, Path) else ""
+    if isinstance(people, Path):
+        people = read_ids(job.config, str(people))
+    people = [people] if isinstance(people, str | int) else list(people)
     if not (dates or people):
         raise CitytideError("Say what to forget: --from and --to for dates, or --people for a file of ids.")
     if undo and people:
@@ -46,27 +56,39 @@ def forget(
     with file_names_masked(job.config), progress(), store.locked():
         before = Forgotten.of(store)
         users = set(pseudonyms(job.config.output, people).tolist()) if people else set()
-        days = {day for day in (before.days if undo else _days_read(job, built)) if dates and day in dates}
+        if users:
+            log.info(_matched(job, users, set(before.people), where))
+        days = set[int]()
+        if dates:
+            # An open end stops at the last day that was read, or it would shut out the days to come.
+            stop = dates.stop if last_day or undo else max(_days_read(job, built), default=0) + 1
+            days = set(range(max(dates.start, _PLAUSIBLE.start), min(stop, _PLAUSIBLE.stop)))
+            named = name_days(days) if first_day else f"every date up to {last_day}"
+            log.info(f"{'Letting back in' if undo else 'Forgetting'}: {named or 'no date, since none is that late'}")
         dropped = set(before.days) - days if undo else set(before.days) | days
         Forgotten(sorted(users.union(before.people)), sorted(dropped)).save(store)
-        log.info(
-            f"{'Letting back in' if undo else 'Forgetting'}: {len(users):,} ids, and {name_days(days) or 'no date'}"
-        )
         for table in make_plan(job.config, [t for t in built if not obstacle(job.config, t)], tables_only=True):
             update_table(job, table)
         for table in built:
             store.purge(table)
 
 
+def _matched(job: Job, users: set[int], earlier: set[int], where: str) -> str:
+    found = known_users(job, sorted(users))
+    again = (users & earlier) - found
+    if not (found or again):
+        raise CitytideError(
+            f"None of the {len(users):,} ids{where} matches anyone in {job.store.root}, so nothing was forgotten. "
+            "Write them as the records do, in the first column or in one named `user`."
+        )
+    others = len(users) - len(found) - len(again)
+    return (
+        f"Forgetting: {len(found):,} of {len(users):,} ids matched"
+        + f"; {len(again):,} had been forgotten before" * bool(again)
+        + f"; {others:,} matched nobody, and will be kept out too" * bool(others)
+    )
+
+
 def _days_read(job: Job, tables: list[str]) -> set[int]:
-    """Only these are forgotten, so that an open end doesn't shut out the days to come."""
-    facts = (own for table in tables for own in job.store.committed(table).facts.get("inputs", {}).values())
-    books = (Book.model_validate_json(own["book"]) for own in facts if "book" in own)
-    return {day for book in books for entry in book.files.values() for day in entry.days}
-
-
-def ids_in(path: Path) -> list[str]:
-    try:
-        return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise CitytideError(f"{path} is not UTF-8 text. Save it as that, with one id on each line.") from None
+    books = (book for table in tables for book in books_of(job.store.committed(table)))
+    return {half // 2 for book in books for half, stamp in book.made.items() if stamp[0]}

@@ -13,10 +13,11 @@ from citytide.steps import DATED, STEPS
 from citytide.storage.digests import digest
 from citytide.storage.forgotten import Forgotten
 from citytide.storage.reading.listing import file_versions
-from citytide.storage.results import stored_fingerprint
+from citytide.storage.results import read_summary, stored_fingerprint
 from citytide.storage.store import Store
 from citytide.storage.untimed import has_untimed_trips
 from citytide.training import METHODS
+from citytide.training.stores import has_lost_store
 
 REPORT = "report"
 
@@ -59,6 +60,8 @@ def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False)
 
     for target in sorted(set(targets) - {REPORT}, key=known.index):
         visit(target)
+    if REPORT in targets and "regions" in order and not obstacle(config, "support"):
+        visit("support")  # without it, the report may say nothing about a region
     tables = [name for name in order if name in STEPS]
     if tables_only:
         return tables
@@ -73,7 +76,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         if given := config.input(role):
             # A catalog doesn't say when a table last changed, so what is made from one is never current.
             may_be_gone = role in DATED and was_read_from(store, name, role, given.path)
-            files = file_versions(given.path, may_be_gone) if given.path else {"": [uuid.uuid4().int]}
+            files = file_versions(given.path, may_be_gone, role in DATED) if given.path else {"": [uuid.uuid4().int]}
             inputs[role] = {"settings": given.model_dump(mode="json", exclude_defaults=True), "files": files}
     made_from = {
         "format_version": FORMAT_VERSION,
@@ -83,6 +86,8 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         "key": key_fingerprint,
         **({} if step else METHODS[name].model_used(config)),
     }
+    if (version := (step or METHODS[name]).version) > 1:
+        made_from["version"] = version
     if step and step.dated_inputs(config):
         made_from["forgotten"] = digest(vars(Forgotten.of(store)))
     return json.loads(json.dumps(made_from))
@@ -97,7 +102,12 @@ def fingerprint(made_from: dict[str, Any]) -> str:
     return digest(made_from)
 
 
-def is_current(store: Store, name: str, made_from: dict[str, Any]) -> bool:
+def is_current(config: Config, store: Store, name: str, made_from: dict[str, Any]) -> bool:
     if name in METHODS:
-        return stored_fingerprint(store, name) == fingerprint(made_from)
+        return stored_fingerprint(store, name) == fingerprint(made_from) and _has_its_runs(config, store, name)
     return all(store.holds(table, fingerprint(made_from)) for table in STEPS[name].tables)
+
+
+def _has_its_runs(config: Config, store: Store, method: str) -> bool:
+    runs = (read_summary(store, method) or {}).get("runs", ())
+    return all("run_id" in run for run in runs) and not has_lost_store(config)

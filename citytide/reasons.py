@@ -13,7 +13,9 @@ def why_stale(store: Store, name: str, now: dict[str, Any]) -> list[str]:
     if name not in STEPS:
         if not (summary := read_summary(store, name)):
             return ["it has not been trained"]
-        return _newer(summary["tables"], now["tables"]) or ["its settings, or its registered model, changed"]
+        return _newer(summary["tables"], now["tables"]) or [
+            "its settings, its registered model or citytide changed, or some of its files or runs are missing"
+        ]
     if not (manifest := store.manifest(name)):
         return ["it has not been built"]
     before = manifest.recipe
@@ -25,9 +27,11 @@ def why_stale(store: Store, name: str, now: dict[str, Any]) -> list[str]:
     ]
     if manifest.format_version != now["format_version"]:
         reasons.append(f"it is in format {manifest.format_version}")
+    elif before.get("version") != now.get("version"):
+        reasons.append("an earlier citytide made it otherwise")
     elif before.get("forgotten") != now.get("forgotten"):
         reasons.append("dates or people were forgotten")
-    return reasons or ["some of its files are missing, or the last run was stopped"]
+    return reasons or ["some of its files are missing or damaged, or the last run was stopped"]
 
 
 def days_kept(store: Store, name: str) -> list[str]:

@@ -7,6 +7,7 @@ from citytide.builder import update_table
 from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
+from citytide.containers import require_lasting_output
 from citytide.jobs.context import Job
 from citytide.plan import REPORT, make_plan
 from citytide.progress import log, progress
@@ -32,6 +33,7 @@ def run(
     dates are made again from the raw files, and the others stay as they are. Returns the output folder.
     """
     job = Job(load_config(config, overrides), dates=day_range(first_day, last_day))
+    require_lasting_output(job.config)
     with file_names_masked(job.config):
         plan = make_plan(job.config, targets, tables_only)
     if any(name in METHODS for name in plan):
@@ -44,7 +46,7 @@ def run(
         if REPORT in plan:  # also after a fault, for the methods that did train
             from citytide.report import write_report
 
-            log.info(f"Report: {write_report(job.config)}")
+            log.info(f"Report: {write_report(job.config, job.store)}")
         if fault:
             raise CitytideError(fault)
     return job.store.root

@@ -20,6 +20,7 @@ class Step:
     inputs: Callable[[Config], list[str]] = lambda config: []
     settings: tuple[str, ...] = ()
     keyed: bool = False  # whether it holds pseudonyms
+    version: int = 1  # rises when the same inputs would give other rows
 
     def dated_inputs(self, config: Config) -> list[str]:
         """Those that it takes in day by day, and whose days it keeps once the files are gone."""
@@ -34,12 +35,12 @@ def _activity(config: Config) -> str | None:
     return None if config.tables_reading_inputs else "signalling, taxis, trips or flows"
 
 
-def _tiled(config: Config) -> bool:
-    return bool(config.regions.grid_m or config.regions.h3)
+def _counted(config: Config) -> list[str]:
+    return [*["stays"] * bool(config.inputs.signalling), *["trips"] * bool(config.trip_sources)]
 
 
 def _mapped(config: Config) -> list[str]:
-    return ["regions", "served_regions"] if config.shares_towers and _tiled(config) else ["regions"]
+    return ["regions", "served_regions"] if config.shares_towers and config.is_tiled else ["regions"]
 
 
 _ALL = [
@@ -68,8 +69,15 @@ _ALL = [
     Step(
         ("support",),
         missing=_activity,
-        needs=lambda c: ["flows"] if c.inputs.flows else ["trips"],
-        settings=("scoring", "privacy"),
+        needs=lambda c: [*_counted(c), *["flows"] * bool(c.inputs.flows)],
+        settings=("holidays", "privacy"),
+        version=2,
+    ),
+    Step(
+        ("trip_support",),
+        missing=lambda c: None if c.inputs.flows and c.trip_sources else "flows beside signalling, taxis or trips",
+        needs=_counted,
+        settings=("holidays", "privacy"),
     ),
     Step(
         ("transfers",),
@@ -85,8 +93,8 @@ _ALL = [
     ),
     Step(
         ("regions",),
-        missing=lambda c: _activity(c) if _tiled(c) and not c.inputs.transfers else None,
-        needs=lambda c: c.tables_naming_regions if _tiled(c) else [],
+        missing=lambda c: _activity(c) if c.is_tiled and not c.inputs.transfers else None,
+        needs=lambda c: c.tables_naming_regions if c.is_tiled else [],
         inputs=_places,
         settings=("regions",),
     ),
@@ -119,7 +127,7 @@ _ALL = [
         inputs=lambda c: ["stops", "pois", "boundary", "exclude"] if c.inputs.stops else [],
         settings=("nodes",),
     ),
-    Step(("od",), needs=lambda c: ["trips", "nodes"], settings=(*_CLOCK, "scoring", "privacy")),
+    Step(("od", "node_support"), needs=lambda c: ["trips", "nodes"], settings=(*_CLOCK, "privacy"), version=2),
     Step(("profiles", "links"), needs=lambda c: ["trips", "regions", "support"], settings=_CLOCK),
     Step(("population",), needs=lambda c: ["anchors"]),
     Step(("node_pois",), needs=lambda c: ["nodes", "pois"]),

@@ -1,5 +1,6 @@
 """Trains the methods that are stale, in a process apart from Spark's."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from citytide.storage.key import KEY_VARIABLE
 from citytide.storage.store import Store
 from citytide.training import METHODS, pinned
 
-Launch = Callable[[Config, dict[str, str]], str | None]  # trains these methods, by fingerprint; says what went wrong
+Launch = Callable[[Config, Store, dict[str, str]], list[str]]  # trains these methods, by fingerprint; returns faults
 
 
 def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> Path | str:
@@ -46,7 +47,7 @@ def _train_and_report(config: Config, store: Store, asked: Sequence[str], launch
     methods, config = _possible(config, store, asked), pinned(config)
     with progress(), store.locked():
         fault = train_stale(config, store, methods, launch)
-        log.info(f"Report: {write_report(config)}")  # also after a fault, for the methods that did train
+        log.info(f"Report: {write_report(config, store)}")  # also after a fault, for the methods that did train
     if fault:
         raise CitytideError(fault)
 
@@ -76,7 +77,7 @@ def train_stale(config: Config, store: Store, methods: list[str], launch: Launch
     for method in methods:
         made_from = recipe(config, store, method)
         required = [table for table in needs(config, method) if table not in METHODS[method].may_be_empty]
-        if is_current(store, method, made_from):
+        if is_current(config, store, method, made_from):
             log.info(f"{method}: current")
         elif empty := [table for table in required if not store.committed(table).rows]:
             log.info(f"{method}: not trained, because {empty[0]} is empty")
@@ -85,23 +86,33 @@ def train_stale(config: Config, store: Store, methods: list[str], launch: Launch
     if not stale:
         return None
     log.info(f"{', '.join(stale)}: training")
-    return (launch or _in_a_new_process)(config, stale)
+    for table in dict.fromkeys(table for method in stale for table in needs(config, method)):
+        store.require_whole(table)
+    return "\n".join((launch or _in_a_new_process)(config, store, stale)) or None
 
 
-def _in_this_process(config: Config, stale: dict[str, str]) -> str | None:
+def _in_this_process(config: Config, store: Store, stale: dict[str, str]) -> list[str]:
     from citytide.training.publish import run_methods
 
-    return "\n".join(run_methods(config, stale)) or None
+    return run_methods(config, store, stale)
 
 
-def _in_a_new_process(config: Config, stale: dict[str, str]) -> str | None:
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "citytide.training", *(word for pair in stale.items() for word in pair)],
-        input=config.model_dump_json().encode(),
-        stdout=subprocess.PIPE,
-        env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
-        check=False,
-    )
-    if done.returncode == 2:
-        return done.stdout.decode(errors="replace").strip()
-    return f"Training ended with status {done.returncode}. The tables are kept." if done.returncode else None
+def _in_a_new_process(config: Config, store: Store, stale: dict[str, str]) -> list[str]:
+    """See `citytide.training.__main__`. It writes nothing unless this process is alive and holds the lock."""
+    ours, theirs = multiprocessing.Pipe()
+    command = [sys.executable, "-P", "-m", "citytide.training", str(os.getpid()), str(theirs.fileno())]
+    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+    with theirs:
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=environment)
+    with process, ours:
+        try:
+            ours.send((config.model_dump_json(), stale))
+            while (faults := ours.recv()) is None:
+                store.require_lock_kept()
+                ours.send(None)
+            return faults
+        except (EOFError, ConnectionError):
+            return [f"Training ended with status {process.wait()}. The tables are kept."]
+        except BaseException:
+            process.kill()
+            raise

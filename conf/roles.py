@@ -39,6 +39,7 @@ ROLES = {
     "regions": Roles(("region", "geometry")),
     "boundary": Roles(("geometry",)),
     "exclude": Roles(("geometry",)),
+    "people": Roles(("user",)),  # to forget
 }
 
 RECORD_INPUTS = frozenset({"signalling", "taxis", "trips"})  # a row to a line, and about people

@@ -21,8 +21,12 @@ TripSource = Literal["signalling", "trips", "taxis"]
 def _accept_codes_listed_by_class(mapping: Any) -> Any:
     if not isinstance(mapping, dict):
         return mapping
-    pairs = ([(code, key) for code in v] if isinstance(v, list) else [(key, v)] for key, v in mapping.items())
-    return {code: label for group in pairs for code, label in group}
+    classes: dict[Any, Any] = {}
+    for key, value in mapping.items():
+        for code, label in [(code, key) for code in value] if isinstance(value, list) else [(key, value)]:
+            if classes.setdefault(str(code), label) != label:
+                raise ValueError(f"'{code}' is in both {classes[str(code)]} and {label}; keep it in one")
+    return classes
 
 
 Grouping = Annotated[dict[str, str], BeforeValidator(_accept_codes_listed_by_class)]
@@ -157,6 +161,19 @@ class Config(Settings):
             raise ValueError(unknown_name("time zone", name, close[:8] or ["names such as Asia/Shanghai"])) from None
         return name
 
+    @field_validator("holidays", mode="before")
+    @classmethod
+    def _not_a_switch(cls, code: Any) -> Any:
+        if code in ("no", "No", "off", "Off", "OFF"):
+            raise ValueError("write false for no holidays, or a country's code in capitals, such as NO for Norway")
+        return code
+
+    @model_validator(mode="after")
+    def _source_is_given(self) -> Self:
+        if self.trips.source and not self.input(self.trips.source):
+            raise ValueError(f"trips.source is {self.trips.source}, which is not among the `inputs`")
+        return self
+
     def input(self, name: str) -> Input | None:
         """The input of that name. The files of `regions`, `boundary` and `exclude` are inputs too."""
         if name == "regions":
@@ -166,6 +183,16 @@ class Config(Settings):
             reading = regions.model_dump(include={"path", "crs", "header", "layer", "encoding"})
             return Input(**reading, columns={"region": regions.id} if regions.id else {})
         return getattr(self if name in ("boundary", "exclude") else self.inputs, name)
+
+    @property
+    def min_people(self) -> float:
+        """Behind a region's label, which is published like any other value."""
+        return max(self.scoring.min_people, self.privacy.min_count)
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether the regions are squares or hexagons, of which only those in use are known."""
+        return bool(self.regions.grid_m or self.regions.h3)
 
     @property
     def tables_reading_inputs(self) -> list[str]:

@@ -22,6 +22,7 @@ DAY_TYPES = ("weekday", "weekend", "all")  # the last is for trips without times
 PERIODS = tuple(f"from_{hour:02}" for hour in range(0, 24, 3))  # trips by the local hour at which they leave
 PARTS_OF_WEEK = ("mornings", "days", "evenings", "nights", "weekends")  # the first four are of working days
 LINK_KINDS = (*PARTS_OF_WEEK, "untimed", "people")
+DAY_SETS = (*((day,) for day in range(7)), (0, 1, 2, 3, 4), (5, 6), tuple(range(7)))  # that curves are made of
 KM_EDGES = (0.5, 1, 2, 4, 8, 16)
 DWELL_EDGES_MINUTES = (30, 60, 120, 240, 420, 660, 900)
 
@@ -64,6 +65,19 @@ PRIVATE = {
     ),
 }
 
+_SUPPORT = pa.schema(
+    {
+        "region": _TEXT,
+        "people": _REAL,
+        "events": _REAL,
+        "may_list": pa.bool_(),
+        "is_backed": pa.bool_(),
+        "days_backed": pa.list_(pa.bool_()),
+        "runs": pa.list_(pa.int8()),
+        "weights": pa.list_(pa.float32()),
+    }
+)
+
 FEATURES = {
     "regions": pa.schema({"region": _TEXT, "geometry": pa.binary()}),
     "labels": pa.schema({"region": _TEXT, "label": _TEXT, "share": _REAL, "fold": _TEXT}),
@@ -104,9 +118,10 @@ FEATURES = {
             "dwelt": _REAL,
             "dwell_minutes": _REAL,
             **dict.fromkeys(PERIODS, _REAL),
-            "people_bits": pa.list_(pa.uint64()),
+            "weight": _REAL,
         }
     ),
+    "node_support": pa.schema({"day_type": _TEXT, "region": _TEXT, "people": _REAL, "is_backed": pa.bool_()}),
     "profiles": pa.schema(
         {
             "region": _TEXT,
@@ -118,7 +133,8 @@ FEATURES = {
     "tower_shares": pa.schema({"source": _TEXT, "region": _TEXT, "share": _REAL}),
     "served_regions": pa.schema({"region": _TEXT, "geometry": pa.binary()}),
     "transfers": pa.schema({"hour": pa.int32(), "origin": _TEXT, "destination": _TEXT, "rate": _REAL, "count": _REAL}),
-    "support": pa.schema({"region": _TEXT, "people": _REAL, "events": _REAL}),
+    "support": _SUPPORT,
+    "trip_support": _SUPPORT,
     "quality": pa.schema({"input": _TEXT, "day": pa.date32(), "measure": _TEXT, "value": _REAL}),
 }
 

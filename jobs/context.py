@@ -30,6 +30,8 @@ class Job:
     config: Config
     cleanup: ExitStack | None = None  # closed when the table is built; a lazy DataFrame has no such moment
     dates: range | None = None  # the only local days, counted from 1970, to make from raw files
+    withdrawn: set[str] = field(default_factory=set)  # the keys of raw files to take out
+    opened: set[str] = field(default_factory=set)  # inputs, in this run
     recipe: dict[str, Any] = field(default_factory=dict)  # of the table that is being built
     redone: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # each input's half days, in this run
     unfinished: bool = False  # the table needs another round

@@ -13,11 +13,13 @@ from itertools import groupby
 from pydantic import BaseModel
 
 from citytide.storage.digests import digest
+from citytide.storage.versions import Manifest
 from citytide.udfs.coverage import main_days
 from citytide.udfs.timeline import EPOCH, HALF_DAY_S, midnight
 
 Stamp = tuple[str, str]  # digests of the settings and the day's own files, and of what lies around it
 _EMPTY: Stamp = ("", "")
+_EARLIER = "~"  # in the key of what a file held before it was overwritten with later days
 
 
 class Contents(BaseModel):
@@ -39,11 +41,40 @@ class Book(BaseModel):
     reach: int = 0  # the days on each side of a midnight that the half days beside it depend on
     has_users: bool = False
     files: dict[str, Entry] = {}
+    withdrawn: dict[str, list[int]] = {}  # the versions of files that are there, and stay out
+    repeats: dict[str, tuple[str, list[int]]] = {}  # files left out, each with the one that counts and its own version
     made: dict[int, Stamp] = {}
     excused: dict[int, str] = {}  # stale, their files gone, and left out of a run's dates: the stamp that they lack
     quarters: dict[int, list[float]] = {}  # records by fault, then the volume
     measures: dict[int, list[int]] = {}  # by half day
     intervals: dict[int, dict[int, int]] = {}  # by day
+
+    @property
+    def paths(self) -> set[str]:
+        """The keys of the paths that were read."""
+        return {key.partition(_EARLIER)[0] for key in self.files}
+
+    def withdraw(self, keys: Collection[str], listed: dict[str, list[int]]) -> None:
+        """Take out all that was read from these paths."""
+        self.files = {key: entry for key, entry in self.files.items() if key.partition(_EARLIER)[0] not in keys}
+        self.withdrawn = {key: own for key, own in listed.items() if key in keys or self.withdrawn.get(key) == own}
+
+    def settle_repeats(self, repeats: dict[str, str], listed: dict[str, list[int]]) -> None:
+        """What was read from a file passes to the one that counts in its place, so that its days stay current."""
+        heirs = {
+            kept: key for key, (kept, own) in self.repeats.items() if kept not in listed and listed.get(key) == own
+        }
+        for old, new in (heirs | repeats).items():
+            if not (entry := self.files.pop(old, None)):
+                continue
+            if entry.version != listed.get(old, entry.version):  # it has since been overwritten with a copy
+                self.files[f"{old}{_EARLIER}{entry.identity}"] = entry
+            elif new not in self.files:
+                self.files[new] = entry.model_copy(update={"version": listed[new]})
+        self.repeats = {key: (kept, listed[key]) for key, kept in repeats.items()}
+
+    def has_rewritten(self, listed: dict[str, list[int]]) -> bool:
+        return any(entry.version != listed.get(key, entry.version) for key, entry in self.files.items())
 
     def unread(self, listed: dict[str, list[int]], reading: str) -> set[str]:
         return {
@@ -60,6 +91,8 @@ class Book(BaseModel):
             twin = gone.pop((contents.head, *contents.days.items()), None) if key not in self.files else None
             if (before := self.files.pop(twin or key, None)) and before.version == version:
                 identity = before.identity
+            elif before and (days := _days_left_behind(before.days, contents.days)):
+                self.files[f"{key}{_EARLIER}{before.identity}"] = before.model_copy(update={"days": days})
             self.files[key] = Entry(**dict(contents), version=version, reading=reading, identity=identity)
 
     def drop_days(self, days: Collection[int], listed: Collection[str]) -> None:
@@ -69,6 +102,20 @@ class Book(BaseModel):
                 entry.days = {day: records for day, records in entry.days.items() if day not in days}
                 if not entry.days:
                     del self.files[key]
+
+
+def _days_left_behind(before: dict[int, int], now: dict[int, int]) -> dict[int, int]:
+    """A file that now begins and ends later is the next delivery under the same name, and not a correction."""
+    old, new = main_days(before), main_days(now)
+    if not (old and new and new.start > old.start and new.stop > old.stop):
+        return {}
+    had = before.get(new.start, 0)  # if it may lack some of these, that day is one whose files are gone
+    is_cut = now[new.start] < had or (now[new.start] > had and new.start == old.stop - 1)
+    return {day: records for day, records in before.items() if day < new.start + is_cut}
+
+
+def books_of(manifest: Manifest) -> list[Book]:
+    return [Book.model_validate_json(own["book"]) for own in manifest.facts.get("inputs", {}).values() if "book" in own]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A large input as Spark tasks see it: batches of rows under their role names."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,7 +15,11 @@ from citytide.jobs.bridge import map_batches
 from citytide.jobs.context import Job
 from citytide.storage.reading import Batch, open_batches, open_input
 from citytide.storage.reading.listing import file_key
+from citytide.storage.reading.masking import mask_file_names
+from citytide.storage.reading.repeats import name_repeats
 from citytide.storage.reading.source import parse_batch
+
+log = logging.getLogger(__name__)
 
 ROWS_PER_TASK = 4_000_000
 _STREAMED = 4
@@ -29,8 +34,14 @@ class FileBatch(Batch):
 class FileFeed:
     """Each task reads its own files with pyarrow, so the JVM never sees a record."""
 
-    def __init__(self, job: Job, name: str) -> None:
-        self._job, self._source = job, open_input(job.config, name)
+    def __init__(self, job: Job, name: str, without: Collection[str] = ()) -> None:
+        source = open_input(job.config, name)
+        source = replace(source, pieces=[piece for piece in source.pieces if file_key(piece.path) not in without])
+        self._job, self._source = job, replace(source, pieces=source.distinct_pieces)
+        self.repeats = {file_key(path): file_key(kept) for path, kept in source.repeats.items()}
+        if self.repeats and name not in job.opened:
+            log.info(f"  {name}: {mask_file_names(job.config, name_repeats(source.repeats))}")
+        job.opened.add(name)
         self.name, self.path, self.roles = name, self._source.path, self._source.roles
         self.rows = sum(piece.rows for piece in self._source.pieces)
         self._tasks: list[list[Any]] = []
@@ -70,7 +81,7 @@ class FrameFeed:
     """Rows that only Spark can read, such as a catalog table's, reach the same tasks through Arrow."""
 
     def __init__(self, job: Job, name: str, frame: DataFrame) -> None:
-        self.name, self.path = name, f"the {name} table"
+        self.name, self.path, self.repeats = name, f"the {name} table", dict[str, str]()
         sample = frame.limit(2000).toArrow().combine_chunks()
         batch = next(iter(sample.to_batches()), pa.RecordBatch.from_pylist([], sample.schema))
         self._parse = open_batches(job.config, name, batch)
@@ -92,9 +103,10 @@ class FrameFeed:
 Feed = FileFeed | FrameFeed
 
 
-def open_feed(job: Job, name: str) -> Feed:
+def open_feed(job: Job, name: str, without: Collection[str] = ()) -> Feed:
+    """The same rows count once, however many files hold them. `without` has the keys of files to leave out."""
     table = getattr(job.config.input(name), "table", None)
-    return FrameFeed(job, name, job.spark.table(table)) if table else FileFeed(job, name)
+    return FrameFeed(job, name, job.spark.table(table)) if table else FileFeed(job, name, without)
 
 
 def task_count(rows: int, cores: int) -> int:

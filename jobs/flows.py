@@ -33,9 +33,9 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     return (Built({name: rows for files in written for name, rows in files.items()}, facts),)
 
 
-def trip_facts(job: Job) -> dict[str, Any]:
-    """The span and outages of the input whose trips feed the aggregates."""
-    source = job.config.trip_sources[0]
+def trip_facts(job: Job, source: str | None = None) -> dict[str, Any]:
+    """The span and outages of an input of trips; by default, of the one that feeds the aggregates."""
+    source = source or job.config.trip_sources[0]
     return job.store.committed("stays" if source == "signalling" else "trips").facts["inputs"][source]
 
 

@@ -1,8 +1,12 @@
 """The jobs as plain functions from Spark DataFrames to a Spark DataFrame, for notebooks with their own session.
 
 `config` is a YAML file, a mapping or a loaded configuration. Columns are found as for the input of the same name.
-Results are lazy and nothing is committed: cache one that you use twice.
+Results are lazy and nothing is committed: cache one that you use twice. People and dates that were forgotten in the
+configuration's `output` are left out.
 """
+
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +22,7 @@ from citytide.jobs.anchors import AnchorFinder
 from citytide.jobs.bridge import to_frame, to_tables
 from citytide.jobs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.context import Job
+from citytide.jobs.daybook import runs_of
 from citytide.jobs.feed import FrameFeed, task_count
 from citytide.jobs.flows import flows_of_trips
 from citytide.jobs.labels import join_labels as labels
@@ -30,7 +35,7 @@ from citytide.udfs.cleaning import Ledger
 from citytide.udfs.fares import find_fares
 from citytide.udfs.locators import Locator
 from citytide.udfs.stays import rules_from
-from citytide.udfs.timeline import ALWAYS
+from citytide.udfs.timeline import ALWAYS, Spans, midnight
 from citytide.udfs.trip_rows import fares_table, trips_between
 from citytide.udfs.windows import find_stays, reach_days
 
@@ -46,7 +51,7 @@ def stays(signalling: DataFrame, config: ConfigLike) -> DataFrame:
         return stays_table(find_stays(records, bounds, ALWAYS[0], reach, rules, timeline, ledger), locator)
 
     found = by_user.map(find, by_user.days)
-    return to_frame(signalling.sparkSession, found, SCHEMAS["stays"])
+    return _remembered(to_frame(signalling.sparkSession, found, SCHEMAS["stays"]), config)
 
 
 def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
@@ -57,11 +62,11 @@ def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
         lambda _, records, bounds, ledger: fares_table(find_fares(records, bounds, limit, timeline, ledger), locator),
         by_user.days,
     )
-    return to_frame(taxis.sparkSession, found, SCHEMAS["trips"])
+    return _remembered(to_frame(taxis.sparkSession, found, SCHEMAS["trips"]), config)
 
 
 def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
-    settings = load_config(config)
+    settings, stays = load_config(config), _remembered(stays, config)
     squares = stays.groupBy((F.floor("lon") + 0.5).alias("lon"), (F.floor("lat") + 0.5).alias("lat")).count()
     fullest = squares.orderBy(F.desc("count"), "lon", "lat").take(1)
     centre = city_centre(Job(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
@@ -73,12 +78,13 @@ def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
 
 
 def trips(stays: DataFrame, config: ConfigLike) -> DataFrame:
-    settings = load_config(config)
+    settings, stays = load_config(config), _remembered(stays, config)
     found = _by_user(stays).map(lambda rows: trips_between(rows, settings))
     return to_frame(stays.sparkSession, found, SCHEMAS["trips"])
 
 
 def flows(trips: DataFrame, config: ConfigLike) -> DataFrame:
+    trips = _remembered(trips, config)
     timeline = _days(trips, load_config(config)).timeline
     hourly = flows_of_trips(to_tables(trips), _region_ids(trips, "origin", "destination"), timeline)
     return to_frame(trips.sparkSession, hourly.values(), SCHEMAS["flows"])
@@ -88,6 +94,7 @@ def region_weeks(stays: DataFrame, anchors: DataFrame, config: ConfigLike) -> Da
     def split(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
         return rows.filter(rows["period"].is_null()), rows.filter(rows["period"].is_valid())
 
+    stays, anchors = _remembered(stays, config), _remembered(anchors, config)
     both = stays.unionByName(anchors, allowMissingColumns=True)
     ids = _region_ids(both, "region", "home_region", "work_region")
     days = _days(stays, load_config(config))
@@ -98,15 +105,39 @@ def region_weeks(stays: DataFrame, anchors: DataFrame, config: ConfigLike) -> Da
 def regions(stays_or_trips: DataFrame, config: ConfigLike) -> DataFrame:
     """`region` and `geometry` (WKB)."""
     columns = {"region", "origin", "destination"} & set(stays_or_trips.columns)
-    polygons = region_polygons(load_config(config), _region_ids(stays_or_trips, *columns).to_pylist())
+    polygons = region_polygons(
+        load_config(config), _region_ids(_remembered(stays_or_trips, config), *columns).to_pylist()
+    )
     return stays_or_trips.sparkSession.createDataFrame(pa.table(polygons.to_wkb(), SCHEMAS["regions"]))
 
 
 def _shuffled(records: DataFrame, name: str, table: str, config: ConfigLike) -> tuple[ByUser, Locator]:
     job = Job(load_config(config))
     job.spark = records.sparkSession
-    by_user = shuffle_by_user(job, FrameFeed(job, name, records))
+    by_user = shuffle_by_user(job, FrameFeed(job, name, records), _kept_spans(job))
     return by_user, make_locator(job.config, city_centre(job, table, by_user.survey.counts.centre))
+
+
+def _kept_spans(job: Job) -> Spans:
+    """The times outside the forgotten dates, if there are any."""
+    runs = runs_of(job.forgotten.days)
+    edges = [
+        ALWAYS[0],
+        *(midnight(day, job.config.timezone) for run in runs for day in (run.start, run.stop)),
+        ALWAYS[1],
+    ]
+    return list(zip(edges[::2], edges[1::2], strict=True)) if runs else None
+
+
+def _remembered(frame: DataFrame, config: ConfigLike) -> DataFrame:
+    job = Job(load_config(config))
+    if job.forgotten.people and "user" in frame.columns:
+        people = frame.sparkSession.createDataFrame(pa.table({"user": pa.array(job.forgotten.people, pa.int64())}))
+        frame = frame.join(F.broadcast(people), "user", "left_anti").select(frame.columns)
+    if (spans := _kept_spans(job)) and "start" in frame.columns:
+        start = F.unix_seconds(F.coalesce("start", "end"))
+        frame = frame.where(reduce(or_, (start.between(first, end - 1) for first, end in spans), start.isNull()))
+    return frame
 
 
 def _by_user(frame: DataFrame) -> RDD:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from citytide.conf.dates import country_of
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.udfs.anchors import make_periods
@@ -18,10 +19,9 @@ from citytide.udfs.timeline import SLOTS, Timeline, make_timeline
 @cache
 def _holidays(setting: str | bool | None, timezone: str) -> Any:
     import holidays
-    import pytz
 
     if setting is None:
-        country = next((code for code, zones in pytz.country_timezones.items() if timezone in zones), "")
+        country = country_of(timezone)
         return holidays.country_holidays(country) if hasattr(holidays, country) else holidays.HolidayBase()
     if not isinstance(setting, str):
         return holidays.HolidayBase()

@@ -25,23 +25,24 @@ from citytide.udfs.timeline import SLOTS
 _WITHIN_SQUARE = 0.52  # the mean distance between two points of a unit square
 
 
-def has_people(job: Job) -> bool:
+def has_people(job: Job, source: str | None = None) -> bool:
     """A taxi is not its passenger."""
-    return job.config.trip_sources[0] == "signalling" or trip_facts(job)["users"]
+    source = source or job.config.trip_sources[0]
+    return source == "signalling" or trip_facts(job, source)["users"]
 
 
-def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None) -> RDD:
+def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None, source: str | None = None) -> RDD:
     """An end is a row of `places` (region, lon, lat, km2), or -1. `groups` finds it by position, and not by id."""
-    pack = _packer(job, places, groups)
-    trips = read_by_part(job, "trips", prefix=job.config.trip_sources[0]).map(lambda part: pack(part[1]))
-    if not has_people(job):
+    source = source or job.config.trip_sources[0]
+    trips = read_by_part(job, "trips", prefix=source).values().map(packer(job, places, source, groups))
+    if not has_people(job, source):
         return trips
     return regrouped(job, trips, lambda own: np.where(own["user"] == NOBODY, own["origin"], own["user"]))
 
 
-def regrouped(job: Job, arrays: RDD, key: Callable[[np.ndarray], np.ndarray]) -> RDD:
-    """At most one array in each partition, which holds all the rows of its keys."""
-    buckets = task_count(4 * job.store.committed("trips").rows, job.context.defaultParallelism)
+def regrouped(job: Job, arrays: RDD, key: Callable[[np.ndarray], np.ndarray], rows: int | None = None) -> RDD:
+    """At most one array in each partition, which holds all the rows of its keys. By default, there is one to a trip."""
+    buckets = task_count(4 * (rows or job.store.committed("trips").rows), job.context.defaultParallelism)
 
     def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:  # they are wider than `blocks_of` takes
         bucket = (key(rows) % buckets).astype(np.uint16)
@@ -56,15 +57,18 @@ def regrouped(job: Job, arrays: RDD, key: Callable[[np.ndarray], np.ndarray]) ->
     return exchange(arrays.flatMap(split), buckets, job.scratch()).mapPartitions(joined)
 
 
-def _packer(job: Job, places: pa.Table, groups: Catchments | None) -> Callable[[pa.Table], np.ndarray]:
-    names, facts = places["region"].combine_chunks().cast(pa.string()), trip_facts(job)
+def packer(
+    job: Job, places: pa.Table, source: str, groups: Catchments | None = None
+) -> Callable[[pa.Table], np.ndarray]:
+    names, facts = places["region"].combine_chunks().cast(pa.string()), trip_facts(job, source)
+    people = has_people(job, source)
     days = LocalDays.from_facts(job.config, facts) if "span" in facts else None
     timeline, resting = (days.timeline, ~days.working) if days else (None, np.empty(0, bool))
     middle_lon, middle_lat, km2 = (np.append(filled(places[name], 0), np.nan) for name in ("lon", "lat", "km2"))
 
     def pack(rows: pa.Table) -> np.ndarray:
         trips = np.empty(len(rows), TRIP)
-        trips["user"], trips["count"] = filled(rows["user"], NOBODY), filled(rows["count"], 1)
+        trips["user"], trips["count"] = filled(rows["user"], NOBODY) if people else NOBODY, filled(rows["count"], 1)
         trips["start"], trips["end"] = seconds(rows["start"]), seconds(rows["end"])
         positions = []
         for end in ENDS:

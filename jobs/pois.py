@@ -103,6 +103,6 @@ def _locator(job: Job, regions: GeoDataFrame) -> Locator:
     config = job.config
     centres = (job.store.manifest(table) for table in config.tables_reading_inputs)
     centre = next((manifest.facts["centre"] for manifest in centres if manifest and manifest.facts.get("centre")), None)
-    if centre or not (config.regions.grid_m or config.regions.h3):
+    if centre or not config.is_tiled:
         return make_locator(config, centre)
     return Polygons(pa.array(regions["region"], pa.string()), np.asarray(regions.geometry.array), StudyArea())

@@ -15,7 +15,7 @@ from citytide.udfs.locators import Polygons
 def build(job: Job, draft: Draft) -> tuple[Built]:
     config = job.config
     in_use: set[str] = set()
-    if config.regions.grid_m or config.regions.h3:
+    if config.is_tiled:
         for table in config.tables_naming_regions:
             in_use.update(job.store.committed(table).facts["regions"])
     return (Built(draft.write_geo(region_polygons(config, in_use))),)

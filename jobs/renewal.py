@@ -79,14 +79,18 @@ class Renewal:
             for key in file_versions(book.path, missing_ok=True).keys() - self._listed.keys():
                 book.files.pop(key, None)
         book.path = self._path
+        had_files, feed = bool(book.files), self._open()
         book.drop_days(self._forgotten, self._listed)
         unread = book.unread(self._listed, self._reading)
-        feed = open_feed(job, self._name) if self._listed else None
+        if had_files and not (book.files or book.made or feed):  # the last file without times was withdrawn
+            self.cuts = ALWAYS
         if feed:
             book.reach, book.has_users = reach(feed.roles), "user" in feed.roles
-            is_first = not (book.files.keys() - unread or job.dates or self._forgotten)
+            is_first = not (
+                book.files.keys() - unread or job.dates or self._forgotten or book.has_rewritten(self._listed)
+            )
             if feed.roles.isdisjoint(_TIME_ROLES):
-                self.book = Book(path=self._path, has_users=book.has_users)
+                self.book = Book(path=self._path, has_users=book.has_users, withdrawn=book.withdrawn)
             if feed.roles.isdisjoint(_TIME_ROLES) or (is_first and feed.rows <= _round_rows()):
                 self.cuts, self._unplanned = ALWAYS, True
                 return feed
@@ -110,11 +114,27 @@ class Renewal:
             log.info("  The files of the day before are gone, so what crosses that midnight is judged without them.")
         return feed.only(keys) if feed and keys else None
 
+    def _open(self) -> Feed | None:
+        """Files that are withdrawn, or that repeat another, are from here on as if they had never been there."""
+        book = self.book
+        book.withdraw(self._job.withdrawn, self._listed)
+        feed = open_feed(self._job, self._name, book.withdrawn) if self._listed.keys() - book.withdrawn else None
+        repeats = feed.repeats if feed else {}
+        book.settle_repeats(repeats, self._listed)
+        left_out = repeats.keys() | book.withdrawn.keys()
+        self._listed = {key: own for key, own in self._listed.items() if key not in left_out}
+        return feed
+
     def _pages(self) -> Pages:
         return Pages(self.book, self._listed, self._forgotten, self._settings, self._lookups)
 
     def _enter(self, found: dict[str, Contents], keys: Iterable[str]) -> None:
+        before = set(self.book.files)
         self.book.enter({key: found.get(key, Contents()) for key in keys}, self._listed, self._reading)
+        if days := {
+            day for key in self.book.files.keys() - before - self._listed.keys() for day in self.book.files[key].days
+        }:
+            log.info(f"  {self._name}: a file was overwritten with later days; {name_days(days)} are kept")
 
     def _count_days(self, feed: Feed) -> dict[str, Contents]:
         role = next(role for role in _TIME_ROLES if role in feed.roles)
@@ -141,7 +161,8 @@ class Renewal:
             raise CitytideError(
                 f"{self._path}: raw files of {name_days(lost)} are gone, and {self._table} cannot be made again "
                 f"without them. Restore the files, keep those days as they are with --from "
-                f"{EPOCH + timedelta(max(lost) + 1)}, or drop them with `citytide forget`."
+                f"{EPOCH + timedelta(max(lost) + 1)}, or drop them with `citytide forget`. If a file was deleted "
+                "because it was wrong, take it out with: citytide withdraw CITY.yaml FILE"
             )
         return stale
 

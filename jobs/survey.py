@@ -136,6 +136,12 @@ class Surveyor:
             raise CitytideError(
                 f"{feed.path}: none of its {total:,} rows has a usable position. Check `columns` and `crs`."
             )
+        sides = [sum(n for square, n in counts.squares.items() if square // 181 in own) for own in ((0,), (359, 360))]
+        if min(sides) > total / 100:
+            raise CitytideError(
+                f"{feed.path} lies on both sides of the 180th meridian, across which distances would be wrong. "
+                "Map each side from its own records."
+            )
         main = main_days(sum((Counter(contents.days) for contents in files.values()), Counter()))
         day = local_days(counts.quarters * QUARTER_S, config.timezone)
         inside = (day >= main.start) & (day < main.stop)

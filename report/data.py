@@ -15,7 +15,7 @@ _COUNTS = ["users a day", "records used", "set aside"]
 
 def daily_counts(store: Store, min_count: int) -> pd.DataFrame:
     """By input and day, ready to publish."""
-    days = _by_day(store).dropna(subset="day")
+    days = _by_day(store, min_count).dropna(subset="day")
     return days.assign(**{name: withhold(days[name], min_count) for name in _COUNTS})
 
 
@@ -24,7 +24,7 @@ def input_summaries(store: Store, min_count: int) -> list[dict[str, str]]:
         return f"{float(withhold(count, min_count)):,.0f}" if count >= min_count else f"under {min_count}"
 
     summaries = []
-    for name, rows in _by_day(store).groupby("input"):
+    for name, rows in _by_day(store, min_count).groupby("input"):
         days, users = (
             rows.loc[rows["records used"] > 0, "day"].dropna(),
             rows.loc[rows["users a day"] > 0, "users a day"],
@@ -41,14 +41,19 @@ def input_summaries(store: Store, min_count: int) -> list[dict[str, str]]:
     return summaries
 
 
-def _by_day(store: Store) -> pd.DataFrame:
+def _by_day(store: Store, min_count: int) -> pd.DataFrame:
+    """A day with records of too few people is left out, and then so is the date on which they were seen."""
     rows = (store.read("quality") if store.manifest("quality") else SCHEMAS["quality"].empty_table()).to_pandas()
     sums = {
         name: rows["value"].where(rows["measure"] == name, 0) for name in ("users", "used", "records", "outage_hours")
     }
     columns = (sums["users"], sums["used"], sums["records"] - sums["used"], sums["outage_hours"])
     table = pd.DataFrame(dict(zip([*_COUNTS, "hours of outage"], columns, strict=True)))
-    return table.groupby([rows["input"], rows["day"]], dropna=False).sum().reset_index()
+    days = table.groupby([rows["input"], rows["day"]], dropna=False).sum().reset_index()
+    behind = days["users a day"].where(days["input"] == "signalling", days["records used"])
+    is_shown = days["day"].isna() | (behind >= min_count)
+    days.loc[~is_shown, _COUNTS] = 0
+    return days[is_shown | (days["hours of outage"] > 0)]
 
 
 def provenance(store: Store, summaries: list[dict[str, Any]]) -> tuple[list[dict[str, str]], dict[str, str]]:

@@ -10,8 +10,9 @@ from citytide.conf.settings import Config
 from citytide.report.colours import city_uses
 from citytide.report.layers import fusion_layers, method_layer, people_layer
 from citytide.report.outlines import Outlines
-from citytide.report.places import current_sharing, describe_places
+from citytide.report.places import describe_places
 from citytide.storage.store import Store
+from citytide.storage.support import is_usable
 
 _SCRIPTS = {
     "bokeh": ("server/static/js/bokeh.min.js", "server/static/js/bokeh-api.min.js"),
@@ -23,10 +24,10 @@ def explorer(config: Config, store: Store, methods: list[str]) -> dict[str, Any]
     """What `frame.html` needs, or None where there is nothing to draw."""
     outlines, uses, places = Outlines(), city_uses(store), dict[str, Any]()
     layers = [method_layer(store, method, outlines, uses) for method in methods]
-    if store.manifest("regions") and store.committed("regions").rows:
-        sharing = current_sharing(config, store)
-        places = describe_places(config, store, sharing) | {"shapes": outlines.add(sharing.regions)}
-        if "crowds" in places:
+    if store.manifest("regions") and store.committed("regions").rows and is_usable(config, store):
+        regions, places = describe_places(config, store)
+        places["shapes"] = outlines.add(regions)
+        if places.get("crowds"):
             layers.append(people_layer(places["shapes"], places["curves"], config.privacy.min_count))
     layers += fusion_layers(store, outlines) if "fusion" in methods else []
     if not (layers := [layer for layer in layers if layer["shapes"]]):

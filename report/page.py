@@ -15,7 +15,7 @@ from citytide.report.colours import city_uses
 from citytide.report.data import daily_counts, input_summaries, provenance
 from citytide.report.explorer import explorer
 from citytide.report.scores import ranked, score_cells, verdict
-from citytide.storage.locations import Location, fetch, foreign, put
+from citytide.storage.locations import Location, fetch, foreign
 from citytide.storage.results import published_methods, read_summary
 from citytide.storage.store import Store
 
@@ -31,10 +31,9 @@ class NotebookMap:
         return f'<iframe {frame} srcdoc="{escape(self.page)}"></iframe>'
 
 
-def write_page(config: Config) -> Location:
-    store = Store(config.output)
+def write_page(config: Config, store: Store) -> Location:
     path, min_count = store.root / "report.html", config.privacy.min_count
-    if (earlier := fetch(path)) is not None and _OWN_HEAD not in earlier:
+    if (earlier := fetch(path)) and _OWN_HEAD not in earlier:
         raise foreign(path)
     summaries, uses = {method: read_summary(store, method) or {} for method in _methods(store)}, city_uses(store)
     days, (sources, settings) = daily_counts(store, min_count), provenance(store, list(summaries.values()))
@@ -48,7 +47,7 @@ def write_page(config: Config) -> Location:
         sources=sources,
         settings=settings,
     )
-    put(path, page.encode())
+    store.put(path, page.encode())
     return path
 
 

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
+from citytide.conf.tables import DAY_SETS
+from citytide.storage.hourly_flows import hourly_flows
 from citytide.storage.sharing import Sharing
-from citytide.storage.store import Store, read_parts
+from citytide.storage.store import Store
+from citytide.storage.support import Support
 from citytide.storage.weeks import usual_week
-from citytide.storage.withholding import pooled, public_regions, withhold
-from citytide.udfs.columns import filled, positions_in
+from citytide.storage.withholding import pooled, withhold
 
 WITHHELD, NOT_COVERED = -1, -2  # in place of a count
 _CROWDS = {
@@ -22,6 +25,7 @@ _CROWDS = {
     "brief_visiting": "Visitors, briefly",
 }
 _THEMES = 5
+_DAY_TYPES = DAY_SETS[7:9]
 
 
 def current_sharing(config: Config, store: Store) -> Sharing:
@@ -31,65 +35,75 @@ def current_sharing(config: Config, store: Store) -> Sharing:
     return Sharing.of(store, ["tower_shares", "served_regions"] if is_current else [])
 
 
-def describe_places(config: Config, store: Store, sharing: Sharing) -> dict[str, Any]:
-    """Flat lists whose rows follow `sharing.regions`."""
-    ids, details = sharing.regions["region"], dict[str, Any]()
-    public = (
-        sharing.mostly(public_regions(config, store, ids)) if store.manifest("support") else np.zeros(len(ids), bool)
-    )
+def describe_places(config: Config, store: Store) -> tuple[GeoDataFrame, dict[str, Any]]:
+    """The regions that may be shown, and flat lists whose rows follow them."""
+    sharing, details = current_sharing(config, store), dict[str, Any]()
+    support = Support(config, store, sharing.regions["region"])
+    listed = sharing.listed(config, support)
     if store.manifest("region_weeks"):
-        details |= _curves(store, sharing, public, config.privacy.min_count)
+        details |= _curves(store, sharing, support, listed, config.privacy.min_count)
     if store.manifest("flows"):
-        details["net"] = _net_flows(store, sharing, public, config.privacy.min_count)
+        net = _net_flows(store, sharing, support)[listed]
+        details["net"] = np.where(np.isnan(net), np.array(None), np.nan_to_num(net).astype(int)).ravel().tolist()
+    regions = sharing.regions[listed]
     if store.manifest("pois"):
         pois = store.read("pois").to_pandas().sort_values("count", ascending=False, kind="stable")
-        pois = pois.assign(row=pd.Index(ids).get_indexer(pois["region"])).groupby("row").head(_THEMES)
+        pois = pois.assign(row=pd.Index(regions["region"]).get_indexer(pois["region"]))
+        pois = pois[pois["row"] >= 0].groupby("row").head(_THEMES)
         details["pois"] = {name: pois[name].tolist() for name in ("row", "category", "count")}
-    return details
+    return regions, details
 
 
-def _curves(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) -> dict[str, Any]:
+def _curves(store: Store, sharing: Sharing, support: Support, listed: np.ndarray, min_count: int) -> dict[str, Any]:
     """By hour of the usual week: people present, or else thousandths of the region's trip ends."""
     week = usual_week(store, sharing.regions["region"])
-    seen = week.weeks.reshape(168, -1).sum(axis=1)
+    seen = week.weeks.reshape(168, -1)
+    is_covered = seen.sum(axis=1) > 0
 
-    def hourly(name: str) -> np.ndarray:
-        counts = week.sums[:, week.channels.index(name)]
-        return sharing(counts.reshape(len(counts), 168, -1).sum(axis=2, dtype=float)) / seen.clip(1)
+    def by_slot(name: str) -> np.ndarray:
+        return week.sums[:, week.channels.index(name)].reshape(-1, *seen.shape).astype(float)
 
     if not week.counts_people:
-        ends = hourly("arrivals") + hourly("departures")
-        shares = np.full(ends.shape, np.nan)
-        if seen.any():
-            shown = np.ix_(public, seen > 0)
-            shares[shown] = _thousandths(ends[shown], ends[shown], seen[seen > 0], min_count)
-        return {"curves": _coded(shares, seen > 0)}
+        ends = ((by_slot("arrivals") + by_slot("departures")) / np.where(seen > 0, seen, np.nan)).reshape(-1, 7, 24)
+        ends = _shared(sharing, ends, support.runs[:, :7], support.events).reshape(-1, 168)
+        return {"curves": _coded(_thousandths(ends, ends)[listed], is_covered)}
+
+    def present(name: str) -> np.ndarray:
+        counts = sharing(by_slot(name))[listed]
+        # Where ids change, a person counts twice in that half hour, but not in the other one.
+        least = np.where(seen > 0, counts / seen.clip(1), np.inf).min(axis=2)
+        return np.where(least.round(6) >= min_count, counts.sum(axis=2) / seen.sum(axis=1).clip(1), 0)
+
     return {
-        "curves": _coded(withhold(hourly("present"), min_count), seen > 0),
-        "crowds": _coded(withhold(np.column_stack([hourly(name).max(axis=1) for name in _CROWDS]), min_count), True),
+        "curves": _coded(withhold(present("present"), min_count), is_covered),
+        "crowds": _coded(withhold(np.column_stack([present(name).max(axis=1) for name in _CROWDS]), min_count), True),
         "crowdNames": list(_CROWDS.values()),
     }
 
 
-def _net_flows(store: Store, sharing: Sharing, public: np.ndarray, min_count: int) -> list[int | None]:
+def _net_flows(store: Store, sharing: Sharing, support: Support) -> np.ndarray:
     """By hour of Monday to Friday, then of the weekend: arrivals less departures, in thousandths of both."""
-    names = sharing.names
-    sums = np.zeros((2, len(names) * 48))
-    for path in store.paths("flows"):
-        rows = read_parts("flows", [path], coded=["region"])
-        region = positions_in(rows["region"], names)
-        cell = (region * 48 + (filled(rows["weekday"], 0) >= 5) * 24 + filled(rows["hour"], 0))[region >= 0]
-        for total, column in zip(sums, ("arrivals", "departures"), strict=True):
-            total += np.bincount(cell, filled(rows[column], 0)[region >= 0], len(total))
-    arrivals, departures = (sharing(total.reshape(len(names), 48)).reshape(-1, 24) for total in sums)
-    net = _thousandths(arrivals - departures, arrivals + departures, 1, min_count)
-    shown = public.repeat(2)[:, None] & ~np.isnan(net)
-    return np.where(shown, np.nan_to_num(net).astype(int), np.array(None)).ravel().tolist()
+    both = []
+    for days in _DAY_TYPES:
+        arrivals, departures, covered = hourly_flows(store, sharing.regions["region"], days)
+        runs, covered = support.runs[:, DAY_SETS.index(days)], np.where(covered > 0, covered, np.nan)
+        net, ends = (
+            _shared(sharing, counts / covered, runs, support.events)
+            for counts in (arrivals - departures, arrivals + departures)
+        )
+        both.append(_thousandths(net, ends))
+    return np.stack(both, axis=1)
 
 
-def _thousandths(parts: np.ndarray, ends: np.ndarray, weeks: np.ndarray | int, min_count: int) -> np.ndarray:
-    """Of each row's `ends`, which are means over so many `weeks`."""
-    return np.rint(1000 * pooled(parts, ends * weeks, min_count) / ends.sum(axis=1, keepdims=True).clip(1e-9))
+def _shared(sharing: Sharing, values: np.ndarray, runs: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """Hours are pooled or withheld where their people were counted, so that no mix of regions can tell more."""
+    safe = pooled(values, runs)
+    return np.where(sharing.mostly(~np.isnan(safe), events), sharing(np.nan_to_num(safe)), np.nan)
+
+
+def _thousandths(parts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Of the `ends` that a row shows. A share of all of them would tell how many are withheld."""
+    return np.rint(1000 * parts / np.nansum(ends, axis=1, keepdims=True).clip(1e-9))
 
 
 def _coded(values: np.ndarray, covered: np.ndarray | bool) -> list[int]:

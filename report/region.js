@@ -38,10 +38,10 @@ class DailyCurves {
 class RegionPanel {
   constructor({ places, minCount }) {
     Object.assign(this, { places, minCount });
-    const title = places.crowds ? `People present by hour, to the nearest ${minCount}` : "Trip ends by hour, in % of the week's";
+    const title = places.crowds ? `People present by hour, to the nearest ${minCount}` : "Trip ends by hour, in % of those shown";
     this.curves = new DailyCurves("curves", title, DAYS, DAY_INKS);
     const days = ["Mon–Fri", "Sat–Sun"];
-    this.net = new DailyCurves("net", "Arrivals less departures, in % of a day's trip ends", days, ["#08519C", "#E69F00"]);
+    this.net = new DailyCurves("net", "Arrivals less departures, in % of the trip ends shown", days, ["#08519C", "#E69F00"]);
   }
 
   count(value) {
@@ -79,13 +79,13 @@ class RegionPanel {
 
   showPlace(row) {
     const { curves, crowds, crowdNames, net, pois } = row < 0 ? {} : this.places;
-    const few = `Withheld: under ${this.minCount} ${crowds ? "people" : "people or trips"}.`;
+    const few = `Withheld: under ${this.minCount} people, or mostly one.`;
     const days = (values, count) =>
       [...Array(count).keys()].map((day) => values.slice((row * count + day) * 24, (row * count + day + 1) * 24));
     for (const [id, there] of Object.entries({ curves, crowds, net, pois })) byId(id).hidden = !there;
     if (curves) {
       const shown = (value) =>
-        value === NOT_COVERED ? "–" : value === WITHHELD ? `<${this.minCount}` : crowds ? value : value / 10;
+        value === NOT_COVERED ? "–" : value === WITHHELD ? (crowds ? `<${this.minCount}` : "–") : crowds ? value : value / 10;
       this.curves.show(days(curves, 7).map((curve) => curve.map(shown)), few);
     }
     if (net) this.net.show(days(net, 2).map((curve) => curve.map((value) => (value === null ? "–" : value / 10))), few);

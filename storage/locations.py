@@ -161,19 +161,24 @@ def children(folder: Location) -> dict[str, float]:
 
 
 def files_under(folder: Location) -> set[str]:
+    return set(sizes_under(folder))
+
+
+def sizes_under(folder: Location) -> dict[str, int]:
     """By their paths within the folder. Links in it count as files, and are not followed."""
     with attempting("list", folder):
         if isinstance(folder, Uri):
-            return {name for name, info in _listed(folder, True).items() if info.is_file}
-        return set(_walk(str(folder), "")) if folder.is_dir() else set()
+            return {name: info.size for name, info in _listed(folder, True).items() if info.is_file}
+        return dict(_walk(str(folder), "")) if folder.is_dir() else {}
 
 
-def _walk(folder: str, prefix: str) -> Iterator[str]:
+def _walk(folder: str, prefix: str) -> Iterator[tuple[str, int]]:
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, f"{prefix}{entry.name}/")
         else:
-            yield prefix + entry.name
+            with suppress(FileNotFoundError):  # a task's temporary file
+                yield prefix + entry.name, entry.stat(follow_symlinks=False).st_size
 
 
 def _listed(folder: Uri, recursive: bool) -> dict[str, Any]:

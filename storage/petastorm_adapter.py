@@ -14,7 +14,7 @@ from citytide.conf.tables import SCHEMAS
 from citytide.storage.locations import Location, each, put
 from citytide.storage.petastorm_shims import ROOT, Folder, import_petastorm
 from citytide.storage.reading.files import open_file
-from citytide.storage.store import Draft, Store
+from citytide.storage.store import Draft, Store, reading_part
 from citytide.storage.versions import METADATA
 
 Batch = dict[str, np.ndarray]
@@ -49,6 +49,7 @@ def _row_groups(path: Location) -> int:
 
 def read_batches(store: Store, table: str, columns: list[str] | None = None) -> Iterator[Batch]:
     """One pass over a table, a row group at a time and always in the same order. List columns become matrices."""
+    store.require_whole(table)
     version = store.version(table)
     manifest = version.manifest
     if not manifest.rows:
@@ -64,7 +65,7 @@ def read_batches(store: Store, table: str, columns: list[str] | None = None) -> 
             shuffle_row_groups=False,
         )
     rows = 0
-    with reader:
+    with reading_part(store.folder(table)), reader:
         for batch in reader:
             rows += len(batch[0])
             yield batch._asdict()

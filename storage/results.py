@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from citytide.conf.tables import FORMAT_VERSION
-from citytide.storage.locations import Location, attempting, children, fetch, foreign, put
+from citytide.storage.locations import Location, attempting, children, fetch, foreign
 from citytide.storage.reading.files import open_file
 from citytide.storage.spreadsheets import as_csv
-from citytide.storage.store import Store
+from citytide.storage.store import Store, reading_part
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -44,20 +44,44 @@ def write_result(
 ) -> None:
     frames = {method: zones} | {f"{method}_{name}": rows for name, rows in (tables or {}).items()}
     present, earlier = children(store.root / "results"), _own_summary(store, method)
-    if f"{method}.json" in present and earlier is None:
+    if (
+        f"{method}.json" in present
+        and earlier is None
+        and not _is_cut_short(_summary_path(store, method), b'{\n "fing')
+    ):
         raise foreign(_summary_path(store, method))
     for path in (result_path(store, name) for name in frames):
-        if path.name in present and not (_stamp_of(path) or _predates_stamps(earlier)):
+        is_damaged = (
+            f"{method}.json" in present
+            and path.name in present
+            and _stamp_of(path) == {}
+            and _is_cut_short(path, b"PAR1")
+        )
+        if path.name in present and not (_stamp_of(path) or _predates_stamps(earlier) or is_damaged):
             raise foreign(path)
     stamp = {"format_version": FORMAT_VERSION, "fingerprint": summary["fingerprint"]}
     for name, frame in frames.items():
-        put(result_path(store, name), _stamped(frame, stamp))
+        store.put(result_path(store, name), _stamped(frame, stamp))
+    for name in set((earlier or {}).get("results", ())) - frames.keys():  # this training has nothing for it
+        if _stamp_of(result_path(store, name)):
+            store.remove(result_path(store, name))
     untouched = (earlier or {}).get("worksheets", {})
     written = dict(
         _put_worksheet(store, f"{method}_{name}", rows, untouched) for name, rows in (worksheets or {}).items()
     )
-    text = json.dumps(summary | stamp | {"worksheets": written}, indent=1, ensure_ascii=False, allow_nan=False)
-    put(_summary_path(store, method), text.encode())
+    write_summary(store, method, stamp | summary | {"worksheets": written, "results": list(frames)})
+
+
+def write_summary(store: Store, method: str, summary: dict[str, Any]) -> None:
+    first = {"fingerprint": summary["fingerprint"]}  # by which one that is cut short is known
+    text = json.dumps(first | summary, indent=1, ensure_ascii=False, allow_nan=False)
+    store.put(_summary_path(store, method), text.encode())
+
+
+def _is_cut_short(path: Location, beginning: bytes) -> bool:
+    """Whether it begins as one of ours does, and doesn't end so."""
+    content = fetch(path) or b""
+    return beginning.startswith(content[: len(beginning)]) and not content[len(beginning) :].endswith((b"PAR1", b"\n}"))
 
 
 def _put_worksheet(store: Store, stem: str, rows: "DataFrame", untouched: dict[str, str]) -> tuple[str, str]:
@@ -68,7 +92,7 @@ def _put_worksheet(store: Store, stem: str, rows: "DataFrame", untouched: dict[s
             break
         number += 1
         name = f"{stem}_{number}.csv"
-    put(store.root / "results" / name, content)
+    store.put(store.root / "results" / name, content)
     return name, sha256(content).hexdigest()
 
 
@@ -120,13 +144,19 @@ def read_result(store: Store, name: str) -> "DataFrame | None":
     content = fetch(result_path(store, name))
     if content is None:
         return None
-    library = geopandas if "geometry" in pq.read_schema(pa.BufferReader(content)).names else pd
-    return library.read_parquet(io.BytesIO(content))
+    with reading_part(result_path(store, name)):
+        library = geopandas if "geometry" in pq.read_schema(pa.BufferReader(content)).names else pd
+        return library.read_parquet(io.BytesIO(content))
 
 
 def stored_fingerprint(store: Store, method: str) -> str | None:
-    summary = read_summary(store, method)
-    return summary["fingerprint"] if summary else None
+    """Of a result none of whose files is missing or damaged."""
+    if not (summary := read_summary(store, method)):
+        return None
+    stamps = (_stamp_of(result_path(store, name)) or {} for name in summary.get("results", ()))
+    is_whole = all(stamp.get("fingerprint") == summary["fingerprint"] for stamp in stamps)
+    has_worksheets = summary.get("worksheets", {}).keys() <= children(store.root / "results").keys()
+    return summary["fingerprint"] if is_whole and has_worksheets else None
 
 
 def published_methods(store: Store) -> list[str]:

@@ -9,7 +9,9 @@ import pyarrow as pa
 from geopandas import GeoDataFrame
 from scipy.sparse import csr_array, eye_array
 
+from citytide.conf.settings import Config
 from citytide.storage.store import Store
+from citytide.storage.support import Support
 from citytide.udfs.columns import filled, positions_in
 
 
@@ -50,6 +52,13 @@ class Sharing:
         ordered[positions_in(rows["region"], self.names)] = values
         return ordered[:-1]
 
-    def mostly(self, flags: np.ndarray) -> np.ndarray:
-        """Whether a region takes at least half of its shares from regions with the flag."""
-        return 2 * self(flags.astype(float)) >= self(np.ones(len(flags))).clip(1e-9)
+    def mostly(self, flags: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Whether a region takes at least half of its `counts` from regions with the flag."""
+        counts = counts.astype(float).reshape(-1, *[1] * (flags.ndim - 1))
+        return 2 * self(flags * counts) >= self(counts).clip(1e-9)
+
+    def listed(self, config: Config, support: Support) -> np.ndarray:
+        """Which regions get a row: of squares and hexagons, those that enough people use or that their towers serve."""
+        if not config.is_tiled:
+            return np.ones(len(self.regions), bool)
+        return support.may_list | (self(support.may_list.astype(float)) > 0)

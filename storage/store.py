@@ -7,6 +7,7 @@ table's plain name is a link, and switches to that folder. Elsewhere it holds a 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,11 +50,12 @@ __all__ = ["Draft", "Location", "Manifest", "Store", "read_parts", "replacing"]
 
 
 class Store:
-    def __init__(self, output: str | Path) -> None:
+    def __init__(self, output: str | Path, check_lock: Callable[[], None] | None = None) -> None:
+        """`check_lock` is for a process that writes under another's lock. It raises if that has been lost."""
         self.root = locate(output)
         self.remote = not isinstance(self.root, Path)
         self._drafts: set[Location] = set()
-        self._check_lock: Callable[[], None] | None = None
+        self._check_lock = check_lock
         self._manifests: dict[str, bytes | None] = {}  # under the lock, a remote one is fetched once
 
     def folder(self, table: str) -> Location:
@@ -81,7 +83,7 @@ class Store:
         return self.version(table).manifest
 
     def holds(self, table: str, fingerprint: str) -> bool:
-        """Whether that version of the table is committed, and none of its files has been deleted since."""
+        """Whether that version of the table is committed, and none of its files has been lost or damaged since."""
         version = self._current(table)
         return bool(version and version.manifest.fingerprint == fingerprint and version.is_whole())
 
@@ -97,15 +99,31 @@ class Store:
     def read_geo(self, table: str) -> "GeoDataFrame":
         import geopandas
 
-        return geopandas.read_parquet(_whole(self.paths(table)[0]))
+        with reading_part(path := self.paths(table)[0]):
+            return geopandas.read_parquet(_whole(path))
 
     def read_note(self, name: str) -> Any:
         """A small private record that outlives the tables' versions, or None."""
         return json.loads(fetch(self.root / "private" / f".{name}.json") or "null")
 
     def write_note(self, name: str, content: Any) -> None:
-        self._require_lock_kept()
-        put(self.private_folder() / f".{name}.json", json.dumps(content).encode())
+        self.put(self.private_folder() / f".{name}.json", json.dumps(content).encode())
+
+    def put(self, path: Location, content: bytes) -> None:
+        """Write a file under the output, unless this run has lost its lock."""
+        self.require_lock_kept()
+        put(path, content)
+
+    def remove(self, path: Location) -> None:
+        self.require_lock_kept()
+        remove(path)
+
+    def require_whole(self, table: str) -> None:
+        if not self.version(table).is_whole():
+            raise CitytideError(
+                f"{self.folder(table)} has a file that is missing or cut short. "
+                f"Copy the table again, or rebuild it with: citytide run CITY.yaml {table}"
+            )
 
     def private_folder(self) -> Location:
         folder = self.root / "private"
@@ -125,7 +143,7 @@ class Store:
             finally:
                 self._check_lock = None
 
-    def _require_lock_kept(self) -> None:
+    def require_lock_kept(self) -> None:
         if self._check_lock:
             self._check_lock()
 
@@ -142,7 +160,7 @@ class Store:
 
     def purge(self, table: str) -> None:
         """Delete the table's earlier versions and dead drafts now, whoever may be reading them."""
-        self._require_lock_kept()
+        self.require_lock_kept()
         area, current = self.folder(table).parent, self._current(table)
         entries = sweeping.listing(area).get(table, {})
         sweeping.sweep_drafts(area, entries, current, self._drafts)
@@ -177,7 +195,7 @@ class Store:
     def commit(self, draft: Draft, manifest: Manifest) -> None:
         name, earlier = self.folder(draft.table), self._current(draft.table)
         area, written = name.parent, files_under(draft.folder)
-        self._require_lock_kept()
+        self.require_lock_kept()
         self._require_own(draft.table)
         if lost := sorted(manifest.files.keys() - written - draft.kept.keys()):
             raise CitytideError(
@@ -187,11 +205,12 @@ class Store:
         sweeping.remove_parts(draft.table, draft.folder, written - manifest.files.keys() - {METADATA})
         kept = {file: draft.kept[file] for file in sorted(manifest.files.keys() - written)}
         version = Version(manifest, area, f"{draft.folder.parent.name}/{draft.folder.name}", kept)
+        version = replace(version, sizes=version.sizes_now())
         if isinstance(draft.folder, Path):
             links.make_durable(draft.folder, manifest.files.keys() | written & {METADATA})
         put(draft.folder / MANIFEST, text := version.to_json())
         aside = self._retire(earlier) if earlier else None
-        self._require_lock_kept()
+        self.require_lock_kept()
         self._drafts.discard(draft.folder)  # a write that reports a fault may still have happened
         if isinstance(name, Path):
             links.switch(name, version, earlier, aside)
@@ -223,14 +242,27 @@ def _whole(path: Location) -> pa.NativeFile:
     return pa.BufferReader(content)
 
 
+@contextmanager
+def reading_part(path: Location) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, OSError) as error:
+        if isinstance(error, PermissionError):
+            raise
+        raise CitytideError(
+            f"{path} is missing or damaged. Restore it from a copy, or delete it and make it again with `citytide run`."
+        ) from None
+
+
 def read_parts(
     table: str, paths: Sequence[Location], columns: Sequence[str] | None = None, coded: Sequence[str] = ()
 ) -> pa.Table:
     """The `coded` columns come as dictionaries, which spares spelling out millions of region ids."""
 
     def read(path: Location) -> pa.Table:  # a remote file in one request, not in one for each column
-        source = path if isinstance(path, Path) else _whole(path)
-        return pq.ParquetFile(source, read_dictionary=coded, pre_buffer=False).read(columns, use_threads=False)
+        with reading_part(path):
+            source = path if isinstance(path, Path) else _whole(path)
+            return pq.ParquetFile(source, read_dictionary=coded, pre_buffer=False).read(columns, use_threads=False)
 
     if not paths:
         return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)

@@ -9,7 +9,8 @@ from typing import Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import FORMAT_VERSION
-from citytide.storage.locations import Location, each, fetch, files_under
+from citytide.storage.locations import Location, attempting, each, fetch, sizes_under
+from citytide.storage.reading.files import open_file
 
 MANIFEST = "_manifest.json"
 METADATA = "_common_metadata"  # Petastorm's
@@ -45,6 +46,7 @@ class Version:
     area: Location  # private/ or features/
     folder: str  # within the area
     kept: dict[str, str] = field(default_factory=dict)  # the folders of files that earlier versions wrote
+    sizes: dict[str, int] = field(default_factory=dict)  # in bytes; release 0.2.0 recorded none
 
     def home(self, name: str) -> str:
         return self.kept.get(name, self.folder)
@@ -58,15 +60,29 @@ class Version:
     def paths_in_area(self) -> set[str]:
         return {f"{self.home(name)}/{name}" for name in (*self.manifest.files, METADATA)}
 
-    def is_whole(self) -> bool:
+    def sizes_now(self) -> dict[str, int]:
+        """Of those of its files that are there."""
         homes = sorted({self.folder, *self.kept.values()})
-        found = dict(zip(homes, each(files_under, [self.area / home for home in homes]), strict=True))
-        return all(name in found[self.home(name)] for name in self.manifest.files)
+        found = dict(zip(homes, each(sizes_under, [self.area / home for home in homes]), strict=True))
+        names = (*self.manifest.files, METADATA)
+        return {name: found[self.home(name)][name] for name in names if name in found[self.home(name)]}
+
+    def is_whole(self) -> bool:
+        """Whether no file has been deleted, cut short or replaced since the commit."""
+        now = self.sizes_now()
+        if self.sizes:
+            return self.sizes.items() <= now.items()
+        return self.manifest.files.keys() <= now.keys() and all(each(_ends_as_parquet, map(self.locate, now)))
 
     def to_json(self) -> bytes:
         """On a disk the files lie beside the manifest, so a copy of the folder is a table wherever it goes."""
         places = {} if isinstance(self.area, Path) else {"folder": self.folder, "kept": self.kept}
-        return json.dumps(asdict(self.manifest) | places, default=str).encode()
+        return json.dumps(asdict(self.manifest) | places | {"sizes": self.sizes}, default=str).encode()
+
+
+def _ends_as_parquet(path: Location) -> bool:
+    with attempting("read", path), open_file(str(path)) as file:
+        return file.size() >= 12 and file.read_at(4, file.size() - 4) == b"PAR1"
 
 
 def new_folder(area: Location, table: str) -> str:
@@ -84,8 +100,8 @@ def parse_version(area: Location, folder: str, text: bytes | None) -> Version | 
         stored = json.loads(text)
         if stored["format_version"] > FORMAT_VERSION:
             raise CitytideError(f"{area / folder} was written by a newer citytide. Upgrade to read it.")
-        home, kept = stored.pop("folder", folder), stored.pop("kept", {})
-        return Version(Manifest(**stored), area, home, kept)
+        home, kept, sizes = stored.pop("folder", folder), stored.pop("kept", {}), stored.pop("sizes", {})
+        return Version(Manifest(**stored), area, home, kept, sizes)
     except (ValueError, KeyError, TypeError):
         raise CitytideError(
             f"{area / folder / MANIFEST} is damaged, or citytide did not write it. Move it, or choose another `output`."

@@ -1,11 +1,7 @@
 """The one step that every count of people passes through before it is published."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-
-from citytide.conf.settings import Config
-from citytide.storage.store import Store
 
 
 def withhold(counts: ArrayLike, min_count: int) -> np.ndarray:
@@ -17,30 +13,23 @@ def withhold(counts: ArrayLike, min_count: int) -> np.ndarray:
     return np.where(values >= min_count, np.floor(values / min_count + 0.5) * min_count, np.nan)
 
 
-def pooled(values: np.ndarray, events: np.ndarray, min_count: int) -> np.ndarray:
-    """Rows of hourly `values`, averaged over runs of hours that each hold `min_count` `events`; NaN where none does.
+def backed_runs(until: np.ndarray, may_begin: np.ndarray | bool = True) -> np.ndarray:
+    """Row × hour: the first hour of its run, where each run is as short as `Support.backed_until` allows.
 
-    A quiet region's curve would otherwise show its trips one by one.
+    What is left over joins the run before it. A row with too few people in the whole day is -1.
     """
-    run, held = np.zeros(events.shape, int), events[:, 0].astype(float)
-    for hour in range(1, events.shape[1]):
-        is_full = held >= min_count
-        run[:, hour], held = run[:, hour - 1] + is_full, np.where(is_full, 0, held) + events[:, hour]
-    last = run[:, -1] - (held < min_count)  # what is left over joins the run before it
-    run = (np.minimum(run, last[:, None]).clip(0) + events.shape[1] * np.arange(len(run))[:, None]).ravel()
-    means = np.bincount(run, values.ravel())[run] / np.bincount(run)[run]
-    return np.where(last[:, None] < 0, np.nan, means.reshape(values.shape))
+    rows, allowed = np.arange(len(until)), np.broadcast_to(may_begin, until.shape)
+    runs = np.zeros(until.shape, int)
+    for hour in range(1, 24):
+        begins = allowed[:, hour] & (until[rows, runs[:, hour - 1]] <= hour) & (until[:, hour] <= 24)
+        runs[:, hour] = np.where(begins, hour, runs[:, hour - 1])
+    return np.where(until[:, :1] <= 24, runs, -1)
 
 
-def publishable(config: Config, store: Store, regions: pd.Series, group: np.ndarray) -> pd.Series:
-    """By group, whether its regions together have enough behind them for a curve or a share to be published.
-
-    People who use several regions must not count twice, so a group has as many as its fullest region.
-    """
-    support = store.read("support").to_pandas().set_index("region").reindex(regions).groupby(group)
-    people = support["people"].max()
-    return (people if people.notna().any() else support["events"].sum()) >= config.privacy.min_count
-
-
-def public_regions(config: Config, store: Store, regions: pd.Series) -> np.ndarray:
-    return publishable(config, store, regions, np.arange(len(regions))).to_numpy()
+def pooled(values: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """Hourly `values`, averaged within `runs` along the last axis; NaN where the run is -1, or the value NaN."""
+    counted = (runs >= 0) & ~np.isnan(values)
+    run = (runs + 24 * np.arange(np.prod(runs.shape[:-1], dtype=int)).reshape(*runs.shape[:-1], 1))[counted]
+    means = np.full(values.shape, np.nan)
+    means[counted] = np.bincount(run, values[counted])[run] / np.bincount(run)[run]
+    return means

@@ -1,9 +1,8 @@
 """Flows with four planted activity types, written without Spark."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-from small_city import squares
+from small_city import squares, write_support
 
 from citytide.conf.settings import Config
 from citytide.storage.store import Manifest, Store
@@ -61,11 +60,9 @@ def write_flows(folder, flows, covered=None, dated=True, people=None, **settings
     covered = np.ones((days, 24), int) if covered is None else covered
     dates = [(str(MONDAY + index), "".join(map(str, own))) for index, own in enumerate(covered) if own.any()]
     facts = {"covered": dates} if dated else {"weekdays": list(range(days))}
-    support = pd.DataFrame({"region": regions["region"], "people": people, "events": flows.sum(axis=(0, 2, 3))})
     with store.drafting("regions") as draft:
         store.commit(draft, Manifest("regions-1", {}, draft.write_geo(regions)))
     with store.drafting("flows") as draft:
         store.commit(draft, Manifest("flows-1", {}, draft.write(pa.table(rows), "part-0"), facts))
-    with store.drafting("support") as draft:
-        store.commit(draft, Manifest("support-1", {}, draft.write(pa.Table.from_pandas(support), "part-0")))
+    write_support(store, regions["region"], flows.sum(axis=(0, 2, 3)), people)
     return Config(timezone="Asia/Shanghai", output=str(folder), **settings)

@@ -1,5 +1,11 @@
 """Results written by hand, on sixteen squares, with labels that must stay text."""
 
+import base64
+import gzip
+import json
+import re
+
+import numpy as np
 import pandas as pd
 from small_city import squares
 
@@ -50,3 +56,17 @@ def write_results(folder):
     weekday = regions.assign(label=["type 1"] * 10 + ["type 2"] * 6, day_type="weekday")
     publish("embedding", [weekday, regions.assign(label="type 1", day_type="weekend")], {"flows": flows})
     return Config(timezone="UTC", output=str(folder))
+
+
+def report_data(output):
+    """What the report's map is drawn from, or None where it has no map."""
+    found = re.search(r'<script id="data"[^>]*>([^<]*)', (output / "report.html").read_text("utf-8"))
+    return found and json.loads(gzip.decompress(base64.b64decode(found[1])))
+
+
+def curves_of(output, name):
+    """The report's `net` or `curves` by region, as days × hours, with NaN for what is withheld."""
+    data = report_data(output)
+    ids = [data["outlines"]["ids"][shape] for shape in data["places"]["shapes"]]
+    values = np.array(data["places"][name], float).reshape(len(ids), -1, 24)
+    return dict(zip(ids, np.where((values < 0) & (name == "curves"), np.nan, values), strict=True))

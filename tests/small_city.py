@@ -22,6 +22,29 @@ def squares(count):
     return geopandas.GeoDataFrame({"region": [f"r{i:04}" for i in range(count)]}, geometry=boxes, crs=4326)
 
 
+def support_rows(ids, events, people=None):
+    """Every region is listed. One with enough `people`, or without those enough `events`, is backed in every hour."""
+    enough = np.broadcast_to(np.asarray(events if people is None else people) >= 15, len(ids))
+    return pa.table(
+        {
+            "region": list(ids),
+            "people": pa.nulls(len(ids)) if people is None else np.broadcast_to(people, len(ids)),
+            "events": events,
+            "may_list": [True] * len(ids),
+            "is_backed": enough,
+            "days_backed": [[own] * 10 for own in enough],
+            "runs": [[*range(24)] * 10 if own else [-1] * 240 for own in enough],
+            "weights": [[0.0] * 168] * len(ids),
+        }
+    )
+
+
+def write_support(store, ids, events, people=None):
+    facts = {"min_count": 15, "has_ids": people is not None, "trips_have_ids": people is not None}
+    with store.drafting("support") as draft:
+        store.commit(draft, Manifest("support-1", {}, draft.write(support_rows(ids, events, people), "part-0"), facts))
+
+
 def write_city(
     folder, count=64, weeks=2, crowds=False, covered=None, relabel=lambda labels: labels, reverse=False, seed=0
 ):
@@ -51,6 +74,7 @@ def write_city(
     labels = relabel(truth[:-8].assign(share=1.0, fold=None))
     with store.drafting("regions") as draft:
         store.commit(draft, Manifest("regions-1", {}, draft.write_geo(regions)))
+    write_support(store, regions["region"], x.sum(axis=(1, 2, 3, 4)))
     with store.drafting("labels") as draft:
         store.commit(draft, Manifest("labels-1", {}, draft.write(pa.Table.from_pandas(labels), "part-0")))
     with store.drafting("region_weeks") as draft:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 from cities import dwell, records
+from small_city import support_rows
 
 import citytide
 from citytide.storage.store import Manifest
@@ -44,7 +44,7 @@ def tables_of(output):
 
 
 def support(events):
-    return pa.table({"region": ["r"], "people": [1.0], "events": [float(events)]})
+    return support_rows(["r"], [float(events)])
 
 
 def commit(store, parts, keep=()):

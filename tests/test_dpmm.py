@@ -116,14 +116,14 @@ def test_three_unlike_sites_keep_their_own_types(tmp_path):
 def test_too_little_data_gives_an_unknown_map_and_the_reason(tmp_path):
     outcome = trained(tmp_path, np.ones((2, 4, 1, 24)), people=9.0)
     assert set(outcome.zones["label"]) == {"unknown"}
-    assert "10 people" in outcome.notes[0]
+    assert "15 people" in outcome.notes[0]
     assert outcome.tables["curves"].empty
 
 
-def test_few_people_hide_a_curve_but_not_a_label(tmp_path):
+def test_few_people_get_neither_a_curve_nor_a_label(tmp_path):
     kind, rates = plant(60, 5, daily=500)
     outcome = trained(tmp_path, observe(rates, 5, 5), people=np.where(kind == "night life", 14.0, 15.0))
-    assert outcome.zones["label"].tolist() == list(kind)
+    assert outcome.zones["label"].tolist() == list(np.where(kind == "night life", "unknown", kind))
     assert set(outcome.tables["curves"]["label"]) == {"residential", "employment", "balanced"}
     assert "night life" not in "".join(outcome.runs[0].charts.values())
 

@@ -88,8 +88,9 @@ def test_a_flow_of_many_trips_by_few_people_is_withheld():
     edges = pd.DataFrame(
         {"origin": [0, 1, 2, 3], "destination": [2, 2, 0, 0], "count": [20.0, 30, 400, 90], "km": [1.0, 2, 5, 5]}
     ).assign(timed=0.0, minutes=np.nan, dwelt=[20.0, 0, 0, 0], dwell_minutes=60.0)
-    bits = np.array([[0xFF], [0xFF00], [0b111], [2**40 - 1]], np.uint64)
-    flows = figures.flows(Graph(edges, bits), np.array([0, 0, 1, -1]), np.array(["a", "b"]), 15)
+    flows = figures.flows(
+        Graph(edges.assign(weight=[8.0, 8, 3, 40])), np.array([0, 0, 1, -1]), np.array(["a", "b"]), 15
+    )
     np.testing.assert_array_equal(flows["trips"], [np.nan, 45, np.nan, np.nan])
     np.testing.assert_array_equal(flows["km"], [np.nan, 1.6, np.nan, np.nan])
     assert flows["dwell_minutes"].isna().all()  # only eight people stand behind it

@@ -19,6 +19,7 @@ import pandas as pd
 import pytest
 import shapely
 from cities import ZONE, configure
+from dpmm_city import observe, plant, write_flows
 from s3_server import ACCESS_KEY, BUCKET, SECRET_KEY, s3_server
 from small_city import squares
 from stores import KEY, TARGETS, commit, commuters, events, python, support, tables_of
@@ -33,6 +34,7 @@ from citytide.storage.reading import open_input
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.results import published_methods, stored_fingerprint, write_result
 from citytide.storage.store import Manifest, Store, read_parts
+from citytide.trainer import train_stale
 
 RUN = {"name": "dpmm", "role": "method", "metrics": {}, "details": {}}
 SUMMARY = {"fingerprint": "f", "tables": {}, "notes": [], "runs": [RUN]}
@@ -328,3 +330,17 @@ def test_a_killed_run_neither_blocks_the_next_nor_leaves_its_files(remote, quick
     with store.locked():
         pass
     assert files_under(remote) == before
+
+
+def test_a_run_that_lost_its_lease_writes_no_result_and_no_report(remote, quick_lease, monkeypatch, tmp_path):
+    monkeypatch.setattr(locking.Lease, "_keep_alive", lambda self: None)
+    config = write_flows(
+        remote, observe(plant(30, 0, daily=300)[1], 5, 0), mlflow={"uri": f"sqlite:///{tmp_path}/a.db"}
+    )
+    with (first := Store(remote)).locked():
+        with Store(remote).locked():
+            pass
+        for write in (lambda: train_stale(config, first, ["dpmm"]), lambda: write_report(config, first)):
+            with pytest.raises(CitytideError, match="took over"):
+                write()
+    assert not [name for name in files_under(remote) if name.startswith(("results", "report"))]

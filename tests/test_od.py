@@ -11,7 +11,6 @@ from cities import at, build, place
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.udfs.catchments import group_squares
-from citytide.udfs.edges import TRIP, edges_of, unpacked
 
 
 def trips_of(rows):
@@ -32,16 +31,6 @@ def test_groups_agree_with_measuring_every_square_to_every_stop():
             assert sorted(far[name] for name in group.split("+") if name) == nearest
             assert group.split("+") == sorted(group.split("+"))
     assert not found
-
-
-def test_the_bits_never_overcount_people():
-    trips = np.zeros(600, TRIP)
-    trips["count"], trips["destination"] = 1, np.arange(600) % 3
-    users = np.random.default_rng(0).integers(-(2**63), 2**63, 600)
-    trips["user"] = np.choose(trips["destination"], [users[0], users[np.arange(600) % 14], users])
-    _, sums, bits = unpacked(edges_of(trips, 3, 1))
-    one, fourteen, many = np.bitwise_count(bits[:, 0])
-    assert sums[:, 0].tolist() == [200] * 3 and one == 1 and 10 <= fourteen <= 14 and many > 50
 
 
 def test_edges_between_groups_of_squares(spark, tmp_path):

@@ -17,7 +17,7 @@ from cities import build, dwell, records
 
 import citytide
 from citytide.jobs.simulation import simulate
-from citytide.storage.withholding import pooled, withhold
+from citytide.storage.withholding import backed_runs, pooled, withhold
 
 SECRET = "planted-key-0123456789"
 
@@ -104,12 +104,18 @@ def test_no_published_count_or_difference_is_small():
     assert np.nanmin(differences[differences != 0]) == 15
 
 
-def test_quiet_hours_are_pooled_until_no_single_trip_shows():
-    trips = np.array([[1, 0, 14, 20, 16, 2], [1, 1, 1, 1, 1, 1], [15, 15, 15, 15, 15, 15]])
-    np.testing.assert_array_equal(pooled(trips, trips, 15), [[5, 5, 5, 20, 9, 9], [np.nan] * 6, [15] * 6])
+def test_quiet_hours_are_pooled_until_enough_people_stand_behind_them():
+    until = np.array([np.minimum(np.arange(24) + 5, 25), np.full(24, 25)])  # any five hours, and not even the whole day
+    runs = backed_runs(until)
+    assert runs.tolist() == [[0] * 5 + [5] * 5 + [10] * 5 + [15] * 9, [-1] * 24]
+    np.testing.assert_array_equal(
+        pooled(np.tile(np.arange(24.0), (2, 1)), runs), [[2] * 5 + [7] * 5 + [12] * 5 + [19] * 9, [np.nan] * 24]
+    )
+    assert backed_runs(until[:1], np.isin(np.arange(24), [3, 8, 22])).tolist() == [[0] * 8 + [8] * 16]
 
 
-def test_the_report_withholds_small_counts(spark, tmp_path):
-    output = build(tmp_path, signalling=records({user: dwell(8, 12.5, 0) for user in range(5)}))
+def test_the_report_counts_no_day_on_which_few_people_were_seen(spark, tmp_path):
+    traces = {str(user): dwell(8, 12.5, 0) for user in range(20)} | {"alone": dwell(24, 47.5, 0)}
+    output = build(tmp_path, "quality", "report", signalling=records(traces))
     cells = re.findall(r"<td>(.*?)</td>", (output / "report.html").read_text())
-    assert cells[:6] == ["signalling", "2019-03-04 to 2019-03-04", "under 15", "45", "under 15", "0"]
+    assert cells[:5] == ["signalling", "2019-03-04 to 2019-03-04", "15", "195", "under 15"]

@@ -148,3 +148,12 @@ def test_check_finds_inputs_that_do_not_overlap(tmp_path, capsys):
     status, text = run_check(tmp_path, capsys, {"timezone": "Europe/Athens"}, signalling=here, stops=stops)
     assert status == 1
     assert "swapped" in text and "stops.parquet" in text
+
+
+def test_a_city_across_the_180th_meridian_is_refused(tmp_path):
+    rows = records({"a": dwell(8, 12, 0)}).assign(lon=[179.999, -179.999, 179.999] * 3, lat=-16.8)
+    with pytest.raises(citytide.CitytideError, match="both sides of the 180th meridian"):
+        citytide.run(
+            {"timezone": "Pacific/Fiji", "output": tmp_path, "inputs": configure(tmp_path, signalling=rows)["inputs"]},
+            "stays",
+        )

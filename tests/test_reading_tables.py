@@ -120,18 +120,36 @@ def test_a_workbook_with_notes_and_a_title(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "words"),
+    ("zone", "encoding", "words"),
     [
-        *((encoding, ["居住", "商业服务业", "工业"]) for encoding in ("utf-8", "gbk", "utf-16")),
-        *(("gbk", [word]) for word in ("居住", "商业", "餐饮服务", "绿地", "公园", "办公")),
-        *((encoding, ["Café", "Bäckerei", "École"]) for encoding in ("utf-8", "cp1252")),
-        ("utf-8", ["Nuë Lünö-Riçbésâ"]),
-        *(("cp1252", [word]) for word in ("Café", "Bäckerei", "Straße")),
+        *(("Asia/Shanghai", encoding, ["居住", "商业服务业", "工业"]) for encoding in ("utf-8", "gbk", "utf-16")),
+        *(
+            ("Asia/Shanghai", "gbk", [word])
+            for word in ("住宅", "学校", "居住", "商业", "餐饮服务", "绿地", "公园", "办公")
+        ),
+        *(("Europe/Paris", encoding, ["Café", "Bäckerei", "École"]) for encoding in ("utf-8", "cp1252")),
+        ("Asia/Shanghai", "utf-8", ["Nuë Lünö-Riçbésâ"]),
+        ("Asia/Shanghai", "utf-8", ["парк", "25°"]),
+        *(("Europe/Berlin", "cp1252", [word]) for word in ("Büro", "Grünfläche", "Café", "Bäckerei", "Straße")),
+        ("Asia/Tokyo", "cp932", ["住宅地", "公園"]),
+        ("Asia/Seoul", "cp949", ["공원"]),
+        ("Europe/Moscow", "cp1251", ["парк"]),
+        ("Europe/Warsaw", "cp1250", ["usługi"]),
     ],
 )
-def test_a_few_words_are_enough_to_tell_the_encoding(read, encoding, words):
+def test_one_word_in_the_countrys_code_page_is_read_rightly(read, zone, encoding, words):
     content = "region,label\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words))
-    assert read("labels", content.encode(encoding))["label"] == words
+    assert read("labels", content.encode(encoding), zone=zone)["label"] == words
+
+
+@pytest.mark.parametrize(
+    ("zone", "encoding", "word"), [("Europe/Berlin", "gbk", "绿地"), ("Asia/Shanghai", "cp1252", "Café")]
+)
+def test_another_countrys_code_page_needs_its_name(read, zone, encoding, word):
+    content = f"region,label\n1,{word}\n".encode(encoding)
+    with pytest.raises(CitytideError, match="set `encoding`"):
+        read("labels", content, zone=zone)
+    assert read("labels", content, zone=zone, encoding=encoding)["label"] == [word]
 
 
 def test_a_merged_cell_labels_each_of_its_rows(tmp_path):

@@ -7,8 +7,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ import pytest
 from dpmm_city import observe, plant, write_flows
 from small_city import write_city
 
+import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
 from citytide.plan import fingerprint, make_plan, recipe
@@ -84,7 +88,7 @@ def first(server, tmp_path_factory):
     config = changed(config, dpmm={"alpha": 0.01, "beta": 1})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ufai, "BASELINES", {})
-        assert run_methods(config, BOTH) == []
+        assert run_methods(config, Store(config.output), BOTH) == []
     return config
 
 
@@ -104,7 +108,7 @@ def second(first, server, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for module, name in ((loop, "epochs"), (ufai, "train"), (dpmm, "train"), (dpmm, "fit")):
             patch.delattr(module, name)
-        assert run_methods(config, BOTH) == []
+        assert run_methods(config, Store(config.output), BOTH) == []
     return config, truth, kind
 
 
@@ -259,6 +263,51 @@ def test_a_model_holds_no_curve_of_a_cluster_with_too_few_people(tmp_path):
     flows, quick = observe(rates, 5, 0), {"dpmm": {"alpha": 0.01, "beta": 1}}
     config = write_flows(tmp_path, flows, people=np.where(kind == "night life", 12, 50), **quick)
     outcome = dpmm.train(config, Store(tmp_path))
-    assert set(outcome.zones["label"]) - set(outcome.runs[0].model.names) == {"night life"}
+    assert set(outcome.runs[0].model.names) == set(kind) - {"night life"}
     assert len(outcome.runs[0].model.scaled) == outcome.tables["curves"]["cluster"].nunique()
     assert dpmm.train(write_flows(tmp_path, flows, people=12, **quick), Store(tmp_path)).runs[0].model is None
+
+
+@contextmanager
+def busy(server, refuses):
+    """A proxy for the server that answers 429 to a request for a run while `refuses()`."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def answer(self):
+            body, status, text = self.rfile.read(int(self.headers["Content-Length"] or 0)), 429, b""
+            if "/runs/" not in self.path or not refuses():
+                connection = HTTPConnection(server.removeprefix("http://"))
+                connection.request(self.command, self.path, body, {"Content-Type": self.headers["Content-Type"] or ""})
+                status, text = (response := connection.getresponse()).status, response.read()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(text)))
+            self.end_headers()
+            self.wfile.write(text)
+
+        do_GET = do_POST = do_PUT = do_PATCH = answer
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_address[1]}"
+        proxy.shutdown()
+
+
+def test_a_busy_server_costs_no_training(server, tmp_path, monkeypatch):
+    write_flows(tmp_path, observe(plant(30, 0, daily=300)[1], 5, 0))
+    store, refusals = Store(tmp_path), [True] * 99
+    with busy(server, lambda: refusals and refusals.pop()) as uri:
+        config = {"timezone": "UTC", "output": tmp_path, "dpmm": {"alpha": 0.1, "beta": 1, "sweeps": 8}}
+        config["mlflow"] = {"uri": uri, "model_prefix": "busy"}
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        with pytest.raises(CitytideError, match="The results of dpmm are written"):
+            citytide.train(config, "dpmm")
+        assert len(citytide.read(tmp_path, "dpmm")) == 30 and (tmp_path / "report.html").exists()
+
+        monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+        refusals[:] = [True] * 5
+        citytide.train(config, "dpmm")
+    assert not refusals and read_summary(store, "dpmm")["runs"][0]["registered"] == "models:/busy-dpmm/1"

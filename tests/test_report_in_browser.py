@@ -16,7 +16,6 @@ from small_city import squares
 import citytide
 from citytide.conf.settings import Report
 from citytide.report import write_report
-from citytide.storage.withholding import pooled
 
 pytestmark = pytest.mark.skipif(not DRIVER, reason="needs Chromium and its driver: apt install chromium-driver")
 MIDDLES = squares(16).geometry.representative_point()
@@ -68,7 +67,7 @@ def test_a_clicked_region_shows_what_the_tables_hold(browser, fused_city, tmp_pa
     page = write_report(citytide.load_config(fused_city.model_dump() | {"output": output, "privacy": {"min_count": 4}}))
     tables = ("fusion", "region_weeks", "tower_shares", "flows", "pois")
     fusion, weeks, shares, flows, pois = (citytide.read(fused_city.output, name) for name in tables)
-    counts = dict(zip(weeks["region"], np.stack(weeks["x"]).reshape(-1, 10, 7, 24, 2).mean(axis=4), strict=True))
+    counts = dict(zip(weeks["region"], np.stack(weeks["x"]).reshape(-1, 10, 7, 24, 2), strict=True))
     shares = shares[shares["source"].isin(counts)]
     shared = {
         region: sum(
@@ -76,6 +75,7 @@ def test_a_clicked_region_shows_what_the_tables_hold(browser, fused_city, tmp_pa
         )
         for region, own in shares.groupby("region")
     }
+    shared = {region: own.mean(axis=3) * (own.min(axis=3).round(6) >= 4) for region, own in shared.items()}
     region = max(shared, key=lambda name: shared[name][0].max())
     own, row = shared[region], fusion.set_index("region").loc[region]
 
@@ -95,14 +95,18 @@ def test_a_clicked_region_shows_what_the_tables_hold(browser, fused_city, tmp_pa
     themes = pois[pois["region"] == region].set_index("category")["count"].nlargest(5)
     assert [float(cells[2]) for cells in browser.rows("#pois")] == themes.tolist()
 
-    weights = flows["region"].map(shares[shares["region"] == region].set_index("source")["share"]) * (
-        flows["weekday"] < 5
-    )
-    net = ((flows["arrivals"] - flows["departures"]) * weights).groupby(flows["hour"]).sum()
-    ends = ((flows["arrivals"] + flows["departures"]) * weights).groupby(flows["hour"]).sum()
-    net, ends = (hours.reindex(range(24), fill_value=0).to_numpy()[None] for hours in (net, ends))
-    expected = 100 * pooled(net, ends, 4)[0] / ends.sum()
-    np.testing.assert_allclose([float(cells[1]) for cells in browser.rows("#net")], expected, atol=0.051)
+    support = citytide.read(output, "support").set_index("region")
+    net, ends, shown, every = np.zeros((4, 24))
+    for source, share in shares[shares["region"] == region][["source", "share"]].to_numpy():
+        hourly = flows[(flows["region"] == source) & (flows["weekday"] < 5)].groupby("hour")[["arrivals", "departures"]]
+        runs, events = support["runs"][source].reshape(10, 24)[7], share * support["events"][source]
+        means = hourly.sum().reindex(range(24), fill_value=0).groupby(runs).transform("mean").mul(runs >= 0, axis=0)
+        net, ends = net + share * (means["arrivals"] - means["departures"]), ends + share * means.sum(axis=1)
+        shown, every = shown + events * (runs >= 0), every + events
+    expected = (100 * net / ends[2 * shown >= every].sum()).where(2 * shown >= every)
+    found = [float(cells[1].replace("–", "nan")) for cells in browser.rows("#net")]
+    np.testing.assert_allclose(found, expected, atol=0.051)
+    assert expected.nunique() > 5
 
     browser.press("People")
     browser.find("#slider").send_keys(Keys.RIGHT * 24)

@@ -8,7 +8,7 @@ import torch
 from scipy.spatial.distance import jensenshannon
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.metrics import adjusted_rand_score
-from small_city import squares
+from small_city import squares, write_support
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
@@ -125,12 +125,12 @@ def written(folder, regions, x, names=NAMES, **settings):
     """`x` is region × weekday × hour × category."""
     store, ids, names = Store(folder), regions["region"].tolist(), names[: x.shape[3]]
     tables = {
-        "support": pa.table({"region": ids, "people": pa.nulls(len(ids)), "events": x.sum(axis=(1, 2, 3))}),
         "pois": pa.table({"region": ids, "category": np.resize(names, len(ids)), "count": np.ones(len(ids))}),
         "visits": pa.table({"region": ids, "x": list(x.reshape(len(x), -1))})[::-1],
     }
     with store.drafting("regions") as draft:
         store.commit(draft, Manifest("regions", {}, draft.write_geo(regions)))
+    write_support(store, ids, x.sum(axis=(1, 2, 3)))
     for name, rows in tables.items():
         with store.drafting(name) as draft:
             files = draft.write(rows, "part-0", 50)

@@ -9,11 +9,12 @@ from dataclasses import replace
 import geopandas
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from small_city import write_city
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.methods import Scoring, Ufai
+from citytide.conf.load import load_config
 from citytide.conf.settings import Config, Tracking
 from citytide.storage.results import read_summary, result_path, stored_fingerprint
 from citytide.storage.store import Store
@@ -23,8 +24,9 @@ from citytide.training.outcome import Run, Training
 
 
 def run_process(config, folder):
-    command = [sys.executable, "-m", "citytide.training", "ufai", "print-1"]
-    return subprocess.run(command, input=config.model_dump_json(), capture_output=True, encoding="utf-8", cwd=folder)
+    (folder / "CITY.yaml").write_text(config.model_dump_json(), "utf-8")
+    command = [sys.executable, "-m", "citytide", "train", "CITY.yaml", "ufai"]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=folder)
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +42,7 @@ def forget_the_store():
 def city(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
     config, truth = write_city(folder / "城市 1")
-    config = config.model_copy(update={"ufai": Ufai(max_epochs=4), "scoring": Scoring(folds=2)})
+    config = load_config(config, ["ufai.max_epochs=4", "scoring.folds=2", "inputs={flows: gone, labels: gone}"])
     process = run_process(config, folder)
     assert process.returncode == 0, process.stderr
     return config, truth, process
@@ -55,10 +57,10 @@ def test_every_region_is_published_and_nothing_else_is_left_or_said(city):
     assert zones["held_out"].tolist() == [False] * 2 + [True] * 54 + [False] * 8
     assert zones["given_label"].tolist()[:56] == truth[:56].tolist()
     assert zones.crs.to_epsg() == 4326
-    assert stored_fingerprint(store, "ufai") == "print-1"
-    assert list(store.root.parent.iterdir()) == [store.root]
+    assert stored_fingerprint(store, "ufai")
+    assert {path.name for path in store.root.parent.iterdir()} == {store.root.name, "CITY.yaml"}
     assert process.stdout == ""
-    assert all(line.startswith("  ufai: ") for line in process.stderr.splitlines())
+    assert all(line.startswith(("  ufai: ", "ufai: training", "Report: ")) for line in process.stderr.splitlines())
 
 
 def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
@@ -72,9 +74,17 @@ def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
         logged = client.get_run(run["run_id"])
         assert run["metrics"].items() <= logged.data.metrics.items()
         assert run["metrics"]["coverage"] == 54 / 56
-        assert {used.dataset.digest for used in logged.inputs.dataset_inputs} == {"regions-1", "labels-1", "weeks-1"}
+        assert {used.dataset.digest for used in logged.inputs.dataset_inputs} == {
+            "regions-1",
+            "labels-1",
+            "weeks-1",
+            "support-1",
+        }
         files = {"scores.json", "confusion_and_roc.svg", *["comparison.svg"] * (run["role"] == "method")}
         assert {file.path for file in client.list_artifacts(run["run_id"])} == files
+        assert (run["model_uri"] is None) == (run["name"] in ("knn", "naive_bayes"))
+        if run["model_uri"] is None:
+            continue
         labels = tracking.mlflow.pyfunc.load_model(run["model_uri"]).predict(rows)
         right = np.mean(labels["label"].to_numpy() == truth[rows["region"]].to_numpy())
         learns = run["role"] != "control"
@@ -122,7 +132,20 @@ def test_a_store_that_cannot_be_opened_is_named_without_its_password(tmp_path):
     assert "secret" not in str(error.value)
 
 
-def test_a_users_fault_is_a_bare_message_and_status_2(tmp_path):
-    process = run_process(Config(timezone="UTC", output=str(tmp_path)), tmp_path)
-    assert (process.returncode, process.stderr) == (2, "")
-    assert process.stdout.startswith(f"{tmp_path} has no table 'regions'.")
+def test_a_fault_in_training_is_a_bare_message(tmp_path):
+    config, _ = write_city(tmp_path / "out", relabel=lambda labels: labels.assign(label="work"))
+    process = run_process(load_config(config, ["inputs={flows: gone, labels: gone}"]), tmp_path)
+    assert process.returncode == 1
+    assert process.stderr.splitlines()[-1].startswith("citytide: Too few labels to learn from.")
+
+
+def test_the_trainer_ends_with_a_killed_run_and_publishes_nothing(tmp_path):
+    config, _ = write_city(tmp_path / "out")
+    (tmp_path / "CITY.yaml").write_text(load_config(config, ["inputs={flows: gone, labels: gone}"]).model_dump_json())
+    command = [sys.executable, "-m", "citytide", "train", "CITY.yaml", "ufai"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if "labelled regions" in line)
+        children = psutil.Process(run.pid).children(recursive=True)
+        run.kill()
+        assert "baselines" not in run.stderr.read()  # which ends when the last of them does
+    assert len(children) >= 2 and not (tmp_path / "out" / "results").exists()

@@ -92,6 +92,8 @@ def test_flows_enter_by_time_or_by_hour_of_the_week(tmp_path, when):
 
 def test_support_counts_each_person_once_in_a_region(tmp_path):
     trips = pd.DataFrame({"origin": [WEST, WEST, EAST], "destination": [EAST, WEST, EAST], **TIMES})
-    support = citytide.read(build(tmp_path, "support", trips=trips.assign(user=["a", "b", "a"])), "support")
-    assert support.to_numpy().tolist() == [[WEST, 2, 6], [EAST, 1, 3]]
+    support = citytide.read(
+        build(tmp_path, "support", trips=trips.assign(user=["a", "b", "a"], end=at(48.1))), "support"
+    )
+    assert sorted(support[["region", "people", "events"]].to_numpy().tolist()) == [[WEST, 2, 6], [EAST, 1, 3]]
     assert citytide.read(build(tmp_path, "support", trips=trips), "support")["people"].isna().all()

@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.methods import Scoring, Ufai
 from citytide.storage.store import Store
 from citytide.training.ufai import train as training
-from citytide.training.ufai.baselines import BASELINES, BlurredNeighbours, fit_folds, pooled
+from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
 from citytide.training.ufai.weeks import Layout, Votes, Weeks
 
@@ -42,7 +40,7 @@ def by_day(*weeks):
 
 def dataset(config):
     store = Store(config.output)
-    return Dataset(store, store.read_geo("regions")["region"], config.scoring)
+    return Dataset(store, store.read_geo("regions")["region"], config, np.ones(store.committed("regions").rows, bool))
 
 
 def test_a_holiday_takes_the_same_day_of_other_weeks():
@@ -96,14 +94,6 @@ def test_a_baseline_learns_two_classes_and_gives_nothing_to_one_it_never_saw(nam
     [(model, _)] = fit_folds(BASELINES[name], pooled(x), y, [(fitting, ~fitting)], 3, 0)
     assert model(x).argmax(axis=1).tolist() == y.tolist()
     assert not model(x)[:, 1].any()
-
-
-def test_knn_does_not_give_its_training_rows_back():
-    x = np.random.default_rng(0).poisson(1, (40, 96)).astype(float)
-    model = BlurredNeighbours(5, 0).fit(x, np.arange(40) % 2, np.ones(40))
-    rebuilt = model.axes.inverse_transform(model.neighbours._fit_X).round()
-    assert (rebuilt[:, None] == x).mean(axis=2).max() < 0.8
-    assert not any(row.tobytes() in pickle.dumps(model) for row in x)
 
 
 def test_a_large_city_is_sampled_from_every_region(tmp_path):

@@ -18,6 +18,7 @@ class Method:
     missing: Callable[[Config], str | None]  # why the inputs don't allow it
     settings: tuple[str, ...]  # the fields of Config that affect its result
     may_be_empty: tuple[str, ...] = ()  # of its tables
+    version: int = 2  # rises when the same tables would give another result
 
     def trains(self, config: Config) -> bool:
         return _trains(config, self.name)
@@ -87,9 +88,9 @@ _ALL = [
     ),
     Method(
         "ufai",
-        tables=lambda config: ("regions", *_labels(config, "ufai"), "region_weeks"),
+        tables=lambda config: ("regions", *_labels(config, "ufai"), "region_weeks", "support"),
         missing=lambda config: _no_activity(config) or _no_labels(config, "ufai"),
-        settings=("seed", "scoring", "ufai", "mlflow"),
+        settings=("seed", "scoring", "ufai", "privacy", "mlflow"),
     ),
     Method(
         "dpmm",
@@ -99,14 +100,21 @@ _ALL = [
     ),
     Method(
         "tp2e",
-        tables=lambda config: ("visits", "pois", "regions", "support", *_labels(config)),
+        tables=lambda config: (
+            "visits",
+            "pois",
+            "regions",
+            "support",
+            *["trip_support"] * bool(config.inputs.flows),
+            *_labels(config),
+        ),
         missing=lambda config: None,
         settings=("seed", "scoring", "tp2e", "privacy", "mlflow"),
     ),
     Method(
         "embedding",
         tables=lambda config: (
-            *("od", "nodes", "node_pois", "regions"),
+            *("od", "node_support", "nodes", "node_pois", "regions", "support"),
             *(["attributes"] if config.inputs.attributes else []),
             *_labels(config),
         ),
@@ -115,9 +123,14 @@ _ALL = [
     ),
     Method(
         "attstfn",
-        tables=lambda config: ("regions", *_labels(config, "attstfn"), "transfers"),
+        tables=lambda config: (
+            "regions",
+            *_labels(config, "attstfn"),
+            "transfers",
+            *["support"] * bool(config.is_tiled and config.tables_reading_inputs),
+        ),
         missing=lambda config: _no_labels(config, "attstfn"),
-        settings=("seed", "scoring", "attstfn", "mlflow"),
+        settings=("seed", "scoring", "attstfn", "privacy", "mlflow"),
     ),
 ]
 

@@ -50,6 +50,7 @@ def labelled_regions(
     regions: GeoDataFrame, labels: pd.DataFrame, enough: np.ndarray, folds: int, seed: int
 ) -> Labelled:
     """`enough` says, for each of `regions`, whether it has enough data."""
+    planned = (labels["label"].notna() & (labels["label"] != UNKNOWN)).sum()
     given = labels.set_index("region").reindex(regions["region"]).reset_index(drop=True)
     given = given[given["label"].notna() & (given["label"] != UNKNOWN)]
     with_data = given[enough[given.index]]
@@ -59,7 +60,7 @@ def labelled_regions(
     if len(classes) < 2 or len(used) < MIN_REGIONS:
         found = ", ".join(f"{name}: {size}" for name, size in sizes.nlargest(8).items()) or "none"
         raise CitytideError(
-            f"Too few labels to learn from. {len(given)} regions have a label, and {len(with_data)} of them have "
+            f"Too few labels to learn from. {planned} regions have a label, and {len(with_data)} of them have "
             f"enough data ({found}). It takes {MIN_REGIONS}, with {MIN_PER_CLASS} in each of two classes. Label more "
             "regions, group classes with `label_map`, or use larger regions."
         )
@@ -79,7 +80,7 @@ def labelled_regions(
                 "With one fold held out, the labels that are left have fewer than two classes. "
                 "Spread each class over several folds, or label regions in more parts of the city."
             )
-    return Labelled(classes, rows, y, lon_lat, block, fold, len(with_data) / len(given), notes)
+    return Labelled(classes, rows, y, lon_lat, block, fold, len(with_data) / planned, notes)
 
 
 def on_sphere(lon_lat: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import pickle
 import threading
 import time
 import uuid
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
@@ -14,31 +14,29 @@ from typing import Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.storage.results import write_result
+from citytide.storage.results import read_summary, write_result, write_summary
 from citytide.storage.store import Store
 from citytide.training import METHODS
 from citytide.training.artifacts import run_files
-from citytide.training.outcome import Outcome, Training, progress
+from citytide.training.outcome import Outcome, Run, Training, progress
 from citytide.training.stores import require_tracking
 
 
-def run_methods(config: Config, fingerprints: dict[str, str]) -> list[str]:
+def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> list[str]:
     """Train each method, or label with its model, in turn, so that they share imports. Returns why any failed."""
     require_tracking(config)
-    store, faults, published = Store(config.output), [], []
+    faults, logged = [], dict[str, Future]()
     # Importing MLflow and logging to it take about as long as training, so a second process does it meanwhile.
     with (
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent) as logger,
-        ThreadPoolExecutor(1) as publisher,
+        ThreadPoolExecutor(1) as sender,
     ):
-        opened = logger.submit(_call, "tracking", "open_experiment", config)
+        last = logger.submit(_call, "tracking", "open_experiment", config)
         for method, fingerprint in fingerprints.items():
             started = time.monotonic()
             tables = {table: store.committed(table).edition for table in METHODS[method].tables(config)}
             params = {"seed": config.seed, **dict(config.scoring)}
             module = import_module(f"citytide.training.{method}.train")
-            if opened.done():
-                opened.result()  # a store that can't be reached should not wait for a long training to say so
             try:
                 if METHODS[method].trains(config):
                     model, outcome = None, module.train(config, store)
@@ -48,15 +46,19 @@ def run_methods(config: Config, fingerprints: dict[str, str]) -> list[str]:
             except CitytideError as error:
                 faults.append(str(error))
                 continue
+            name = f"{config.mlflow.model_prefix}-{method}"
+            training = Training(uuid.uuid4().hex, method, fingerprint, params, tables, name, model)
+            _write(config, store, training, outcome)  # first, so that no fault of MLflow's can cost the map
             done = f"labelled by {model}" if model else "trained"
             progress(f"{method}: {done} in {time.monotonic() - started:.1f} s; logging to MLflow")
             files = run_files(config, store, outcome.runs)  # here, since matplotlib is not thread-safe
-            name = f"{config.mlflow.model_prefix}-{method}"
-            training = Training(uuid.uuid4().hex, method, fingerprint, params, tables, name, model)
-            opened.result()
-            published.append(publisher.submit(_publish, config, store, logger, training, outcome, files))
-        for result in published:
-            result.result()
+            last = logged[method] = sender.submit(_log, last, store, logger, training, outcome.runs, files)
+        try:
+            last.result()
+        except CitytideError as error:
+            lacking = [method for method, own in logged.items() if own.exception()]
+            kept = f" The results of {', '.join(lacking)} are written, and the next run makes their runs again."
+            faults.append(f"{error}{kept if lacking else ''}")
     return faults
 
 
@@ -73,22 +75,33 @@ def _label(module: ModuleType, config: Config, store: Store, method: str, model:
     )
 
 
-def _publish(
-    config: Config, store: Store, logger: Executor, training: Training, outcome: Outcome, files: list[dict[str, str]]
+def _write(config: Config, store: Store, training: Training, outcome: Outcome) -> None:
+    runs = [
+        {"name": run.name, "role": run.role, "metrics": run.metrics, "details": run.details}
+        for run in outcome.runs
+        if run.role != "trial"
+    ]
+    summary: dict[str, Any] = {"fingerprint": training.fingerprint, "tables": training.tables}
+    summary |= {"notes": outcome.notes, "runs": runs, "model": training.model, "charts": outcome.runs[0].charts}
+    summary["settings"] = config.model_dump(mode="json", include=set(METHODS[training.method].settings) - {"mlflow"})
+    write_result(store, training.method, outcome.zones, summary, outcome.tables, outcome.worksheets)
+
+
+def _log(
+    before: Future, store: Store, logger: Executor, training: Training, runs: list[Run], files: list[dict[str, str]]
 ) -> None:
-    runs: list[dict[str, Any]] = []
-    for run, texts in zip(outcome.runs, files, strict=True):
-        parent = runs[0]["run_id"] if run.role == "trial" else None
+    """Then enter in the summary where each run went. A store that has failed `before` is not waited for again."""
+    before.result()
+    places: list[dict[str, Any]] = []
+    for run, texts in zip(runs, files, strict=True):
+        parent = places[0]["run_id"] if run.role == "trial" else None
         model = run.model and pickle.dumps(run.model)
         logged = logger.submit(_call, "tracking", "log_run", training, replace(run, model=None), model, texts, parent)
         place = logged.result()
-        if not parent:
-            runs.append({"name": run.name, "role": run.role, **place, "metrics": run.metrics, "details": run.details})
-    summary: dict[str, Any] = {"fingerprint": training.fingerprint, "tables": training.tables}
-    summary |= {"notes": outcome.notes, "runs": runs}
-    summary |= {"model": training.model, "charts": outcome.runs[0].charts}
-    summary["settings"] = config.model_dump(mode="json", include=set(METHODS[training.method].settings) - {"mlflow"})
-    write_result(store, training.method, outcome.zones, summary, outcome.tables, outcome.worksheets)
+        places += [] if parent else [place]
+    if summary := read_summary(store, training.method):
+        summary["runs"] = [run | place for run, place in zip(summary["runs"], places, strict=True)]
+        write_summary(store, training.method, summary)
 
 
 def _call(module: str, function: str, *arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.methods import MODEL_URI
 from citytide.conf.settings import Config
 from citytide.training.stores import ARTIFACTS, STORE_FILE, local_store, named_uri, sqlite_file
-from citytide.training.tracking import MODEL_FORMAT, client_of, mlflow, sqlite_uri
+from citytide.training.tracking import MODEL_FORMAT, client_of, mlflow, patience, sqlite_uri
 
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the second is for an alias
 
@@ -32,12 +32,13 @@ def resolve(config: Config, method: str) -> Version:
     name = parts["name"]
     try:
         client = client_of(registry)
-        if parts["alias"]:
-            version = client.get_model_version_by_alias(name, parts["alias"])
-        elif parts["version"] == "latest":
-            version = client.get_model_version(name, str(max(_numbers(client, name), default=1)))
-        else:
-            version = client.get_model_version(name, parts["version"])
+        with patience(registry):
+            if parts["alias"]:
+                version = client.get_model_version_by_alias(name, parts["alias"])
+            elif parts["version"] == "latest":
+                version = client.get_model_version(name, str(max(_numbers(client, name), default=1)))
+            else:
+                version = client.get_model_version(name, parts["version"])
         files = client.get_model_version_download_uri(name, version.version)
     except Exception as error:  # each kind of store fails in its own way
         if getattr(error, "error_code", None) not in _ABSENT:

@@ -29,7 +29,7 @@ def classified(
         return Outcome(zones, [unscored], notes)
 
     labels = store.read("labels").to_pandas()
-    if foreign := sorted(set(labels["label"].dropna()) - {*classes, UNKNOWN}):
+    if foreign := sorted(set(zones["given_label"].dropna()) - {*classes, UNKNOWN}):
         notes = [
             *notes,
             f"Not scored, since the model knows only {', '.join(classes)}: {', '.join(foreign[:12])}. "

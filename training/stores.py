@@ -43,6 +43,12 @@ def local_store(config: Config) -> Path | None:
     return path if file and file.resolve() == path.resolve() else None
 
 
+def has_lost_store(config: Config) -> bool:
+    """Whether the runs should lie under `output`, and no file there holds them."""
+    path = None if _remote(config) else local_store(config)
+    return bool(path and not path.exists())
+
+
 def artifact_location(config: Config) -> str | None:
     """None for a server, which keeps the files itself."""
     named = named_uri(config) or ""

@@ -3,7 +3,10 @@
 import logging
 import os
 import pickle
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -12,18 +15,18 @@ from typing import Any
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits minutes for a server that is down
 
 import mlflow
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, Metric
 from mlflow.pyfunc import PythonModel
 from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.training.outcome import Run, Training, progress
-from citytide.training.stores import artifact_location, local_store, named_uri
+from citytide.training.stores import artifact_location, is_server, local_store, named_uri
 
 MODEL_FORMAT = 1  # rises when a logged class changes its fields
 _MODEL_LIBRARIES = ("numpy", "pandas", "scikit-learn", "scipy", "torch")
@@ -39,11 +42,37 @@ def client_of(uri: str) -> mlflow.MlflowClient:
     return mlflow.MlflowClient(uri, uri)
 
 
+@contextmanager
+def patience(uri: str) -> Iterator[None]:
+    """MLflow tries a server again for some minutes, and says nothing meanwhile."""
+    notice = threading.Timer(
+        5, progress, ["The MLflow server is busy or down. MLflow goes on trying for some minutes."]
+    )
+    if is_server(uri):
+        notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
+
+
+@contextmanager
+def _faults_in_words() -> Iterator[None]:
+    try:
+        yield
+    except (mlflow.MlflowException, SQLAlchemyError, OSError) as error:  # its text may hold a URI's password
+        cause = getattr(error, "error_code", None) or type(error).__name__
+        raise CitytideError(
+            f"The MLflow store did not take a run ({cause}). Check that it is up and has room."
+        ) from None
+
+
 def connect(config: Config) -> mlflow.MlflowClient:
     path = local_store(config)
     try:
         client = client_of(named_uri(config) or sqlite_uri(path))
-        client.search_experiments(max_results=1)
+        with patience(client.tracking_uri):
+            client.search_experiments(max_results=1)
     except Exception as error:  # each kind of store fails in its own way
         where = path or "named by `mlflow.uri` or MLFLOW_TRACKING_URI"  # a URI may hold a password
         raise CitytideError(
@@ -57,6 +86,7 @@ def experiment_name(config: Config) -> str:
     return config.mlflow.experiment or ("citytide" if local_store(config) else f"citytide {config.output}")
 
 
+@_faults_in_words()
 def open_experiment(config: Config) -> None:
     """Make the city's experiment the one that this process logs to."""
     client, name = connect(config), experiment_name(config)
@@ -74,6 +104,7 @@ def open_experiment(config: Config) -> None:
         mlflow.set_experiment(experiment_id=number)
 
 
+@_faults_in_words()
 def log_run(
     training: Training, run: Run, model: bytes | None, files: dict[str, str], parent: str | None = None
 ) -> dict[str, str | None]:

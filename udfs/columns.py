@@ -30,10 +30,10 @@ def nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
-def as_lists(rows: np.ndarray) -> pa.Array:
-    """A list of float32 for each row."""
+def as_lists(rows: np.ndarray, kind: type = np.float32) -> pa.Array:
+    """A list for each row."""
     offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
-    return pa.ListArray.from_arrays(offsets, rows.astype(np.float32, copy=False).ravel())
+    return pa.ListArray.from_arrays(offsets, rows.astype(kind, copy=False).ravel())
 
 
 def positions_in(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarray:

@@ -18,7 +18,7 @@ TRIP = np.dtype(
     ]
 )
 NOBODY = 0  # the user of a trip that has none
-SUMS = ("count", "km", "timed", "minutes", "dwelt", "dwell_minutes", *PERIODS)
+SUMS = ("count", "km", "timed", "minutes", "dwelt", "dwell_minutes", *PERIODS, "weight")
 _SAME_PLACE_M = 1000
 _LONGEST_DWELL_S = 86_400
 
@@ -49,37 +49,32 @@ def dwell_minutes(trips: np.ndarray) -> np.ndarray:
     return minutes
 
 
-def edges_of(trips: np.ndarray, nodes: int, words: int) -> np.ndarray:
-    """A row per edge: its number, the `SUMS` as floats, and `words` words in which each of its users sets one bit.
-
-    The bits of any set of edges can be joined, and their number is then never more than that of its distinct people.
-    """
-    trips = by_user_and_time(trips) if words else trips
-    dwell = dwell_minutes(trips) if words else np.full(len(trips), np.nan)
-    kept = (trips["origin"] >= 0) & (trips["destination"] >= 0) & (trips["count"] > 0)
-    trips, dwell = trips[kept], dwell[kept]
+def edges_of(trips: np.ndarray, weight: np.ndarray, nodes: int) -> np.ndarray:
+    """A row per edge: its number, and the `SUMS` as floats. `trips` are by user and time, where they have users."""
+    kept = is_edge(trips)
+    trips, dwell = trips[kept], dwell_minutes(trips)[kept]
     timed = (trips["start"] != NO_TIME) & (trips["end"] != NO_TIME)
     minutes = np.where(timed, trips["end"] - trips["start"], 0) / 60
     when = trips["period"][:, None] == np.arange(len(PERIODS))
     values = np.column_stack((np.ones(len(trips)), trips["km"], timed, minutes, dwell >= 0, np.nan_to_num(dwell), when))
-    rows = np.zeros((len(trips), 1 + len(SUMS) + words), np.uint64)
+    rows = np.empty((len(trips), 1 + len(SUMS)), np.uint64)
     rows[:, 0] = (trips["day_type"].astype(np.int64) * nodes + trips["origin"]) * nodes + trips["destination"]
-    rows[:, 1 : 1 + len(SUMS)] = (values * trips["count"][:, None]).view(np.uint64)
-    if words:
-        known = np.flatnonzero(trips["user"] != NOBODY)
-        word, bit = np.divmod(trips["user"][known] % (64 * words), 64)
-        rows[known, 1 + len(SUMS) + word] = np.uint64(1) << bit.astype(np.uint64)
+    rows[:, 1:-1] = (values * trips["count"][:, None]).view(np.uint64)
+    rows[:, -1] = (np.floor(weight[kept] * 2**30) / 2**30).view(np.uint64)  # so that it adds up alike in any order
     return merged(rows)
 
 
-def unpacked(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges' numbers, sums and bits."""
-    return rows[:, 0].view(np.int64), rows[:, 1 : 1 + len(SUMS)].view(float), rows[:, 1 + len(SUMS) :]
+def is_edge(trips: np.ndarray) -> np.ndarray:
+    return (trips["origin"] >= 0) & (trips["destination"] >= 0) & (trips["count"] > 0)
+
+
+def unpacked(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges' numbers and sums."""
+    return rows[:, 0].view(np.int64), rows[:, 1:].view(float)
 
 
 def merged(rows: np.ndarray) -> np.ndarray:
     """One row for each edge, in order."""
-    edge, sums, bits = unpacked(rows[np.argsort(rows[:, 0])])
+    edge, sums = unpacked(rows[np.argsort(rows[:, 0])])
     first = run_bounds(edge)[:-1]
-    added = np.add.reduceat(sums, first).view(np.uint64)
-    return np.column_stack((edge[first].view(np.uint64), added, np.bitwise_or.reduceat(bits, first)))
+    return np.column_stack((edge[first].view(np.uint64), np.add.reduceat(sums, first).view(np.uint64)))

@@ -25,7 +25,7 @@ _VECTORS = {b"\0\0\x27\x0a": vector.SHAPEFILE, b"SQLite format 3": "GeoPackage",
 Opened = tuple[File, list[Span]] | None  # None: the file is blank
 
 
-def open_any(entry: InputFile, given: Input, known: frozenset[str], name: str) -> Opened:
+def open_any(entry: InputFile, given: Input, known: frozenset[str], name: str, zone: str) -> Opened:
     path, member = entry.path, None
     with reading(path):
         with open_file(path) as source:
@@ -40,15 +40,15 @@ def open_any(entry: InputFile, given: Input, known: frozenset[str], name: str) -
             elif magic.startswith(b"PK\x03\x04"):
                 packing, member = _zip_content(path, zipfile.ZipFile(source), given.layer)
         if packing == WORKBOOK:
-            return _open_sheet(entry, given, known, name)
+            return _open_sheet(entry, given, known, name, zone)
         head, whole = _head(path, packing, member, _HEAD_BYTES if name in RECORD_INPUTS else 1 << 20)
     kind = next((kind for start, kind in _VECTORS.items() if head.startswith(start)), None)
     if re.match(rb'[\xef\xbb\xbf\xff\xfe\s]*\{\s*"', head[:200].replace(b"\0", b"")):
         kind = vector.GEOJSON
     if kind := kind or ("KML" if (member or path).lower().endswith(".kml") else None):
-        file = vector.VectorFile(path, kind, packing, member, given.encoding, given.layer)
+        file = vector.VectorFile(path, kind, zone, packing, member, given.encoding, given.layer)
         return vector.open_vector(file, has_crs=bool(given.crs))
-    return _open_text(entry, packing, member, head, whole, given, known, name)
+    return _open_text(entry, packing, member, head, whole, given, known, name, zone)
 
 
 def _zip_content(path: str, archive: zipfile.ZipFile, wanted: str | None) -> tuple[str, str | None]:
@@ -72,7 +72,7 @@ def _head(path: str, packing: str | None, member: str | None, size: int) -> tupl
                 return head, False
 
 
-def _open_sheet(entry: InputFile, given: Input, known: frozenset[str], name: str) -> Opened:
+def _open_sheet(entry: InputFile, given: Input, known: frozenset[str], name: str, zone: str) -> Opened:
     """Of several sheets, take the one that has the most expected names."""
     with open_workbook(entry.path) as workbook:
         sheet_of = partial(workbook.get_sheet_by_name, load_merged_cells=False)
@@ -83,7 +83,7 @@ def _open_sheet(entry: InputFile, given: Input, known: frozenset[str], name: str
     with open_stream(entry.path, WORKBOOK, sheet) as stream:
         data = stream.read()
     as_written = given.model_copy(update={"encoding": "utf-8", "separator": ","})
-    return _open_text(entry, WORKBOOK, sheet, data, True, as_written, known, name)
+    return _open_text(entry, WORKBOOK, sheet, data, True, as_written, known, name, zone)
 
 
 def _open_text(
@@ -95,10 +95,11 @@ def _open_text(
     given: Input,
     known: frozenset[str],
     name: str,
+    zone: str,
 ) -> Opened:
     if not whole and b"\0" not in head:
         head = head[: head.rfind(b"\n") + 1 or head.rfind(b"\r") + 1 or None]  # not within a character
-    encoding = given.encoding or encoding_of(head)
+    encoding = given.encoding or encoding_of(head, zone)
     start = head.decode(encoding or "utf-8", "replace").removeprefix("\ufeff")
     if "\0" in start[:1000] or start.lstrip().startswith(("<?xml", "<!", "<html", "%PDF", "[{", "[\n")):
         raise CitytideError(
@@ -109,7 +110,8 @@ def _open_text(
     if layout is None:
         return None
     records = name in RECORD_INPUTS
-    file = text.TextFile(entry.path, packing, member, encoding, layout, records, "geometry" in ROLES[name].required)
+    least_columns = 7 if "geometry" in ROLES[name].required else None  # an id and three corners
+    file = text.TextFile(entry.path, packing, member, encoding, zone, layout, records, least_columns)
     lines = max(start.count("\n"), start.count("\r")) + (not start.endswith(("\n", "\r")))
     if whole:
         return file, [Span(0, None, max(lines - layout.skipped_lines, 0))]

@@ -150,6 +150,23 @@ def file_key(path: str) -> str:
     return hashlib.sha256(path.encode()).hexdigest()[:16]
 
 
-def file_versions(path: str, missing_ok: bool = False) -> dict[str, list[int]]:
-    """Each file's size and time."""
-    return {file_key(file.path): [file.size, file.modified_ns] for file in list_files(path, missing_ok)}
+def file_versions(path: str, missing_ok: bool = False, with_sidecars: bool = False) -> dict[str, list[int]]:
+    """Each file's size and time, and those of what holds a part of its rows."""
+    files = list_files(path, missing_ok)
+    by_path = {file.path: [file.size, file.modified_ns] for file in files}
+    for file in files:
+        for log in write_ahead_log(file.path):
+            by_path[file.path] += [log.size, log.modified_ns]
+        if with_sidecars and file.path.lower().endswith(".shp"):
+            sidecars = (
+                file.path[:-4] + case for suffix in (".dbf", ".prj", ".cpg") for case in (suffix, suffix.upper())
+            )
+            by_path[file.path] += [number for sidecar in sidecars for number in by_path.get(sidecar, ())]
+    return {file_key(path): version for path, version in by_path.items()}
+
+
+def write_ahead_log(path: str) -> list[InputFile]:
+    """Where a GeoPackage's saved edits wait for as long as QGIS has it open. Merely opening it makes an empty one."""
+    if not path.lower().endswith(".gpkg"):
+        return []
+    return [file for file in list_files(f"{path}-wal", missing_ok=True) if file.size and file.path == f"{path}-wal"]

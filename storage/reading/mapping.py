@@ -124,7 +124,8 @@ class _Columns:
         if self.headless:
             return f"It has no header: name its {len(self.names)} columns in order with `header: [NAME, ...]`."
         shown = [name if len(name) <= 40 else f"{name[:12]}…" for name in self.names[:60]]
-        return f"Its columns are {', '.join(shown)}."
+        garbled = " They are in another encoding: set `encoding`." * any("\ufffd" in name for name in shown)
+        return f"Its columns are {', '.join(shown)}.{garbled}"
 
 
 def _corners(names: Sequence[str], with_id: bool) -> Mapping:

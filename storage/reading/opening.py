@@ -36,7 +36,7 @@ def open_input(config: Config, name: str) -> Source:
     # Files that look alike share one parser, which a few of them settle.
     groups: dict[tuple, list[tuple[File, list[Span]]]] = {}
     for entry in _data_files(list_files(given.path)):
-        if opened := open_any(entry, given, known, name):
+        if opened := open_any(entry, given, known, name, config.timezone):
             file = opened[0]
             kind = (file.names, tuple(path_columns(file.path)), file.crs, file.facts.get("separator"))
             groups.setdefault(kind, []).append(opened)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ from citytide.storage.reading import values
 from citytide.storage.reading.arrays import from_numpy, matching, repeated, to_numpy
 from citytide.storage.reading.files import Chunk, File, Span, path_columns
 from citytide.storage.reading.parser import Parser
+from citytide.storage.reading.repeats import find_repeats
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -95,6 +97,15 @@ class Source:
     pieces: list[Piece]
     parser: Parser  # of the first file, which may have no rows and so no piece
 
+    @cached_property
+    def repeats(self) -> dict[str, str]:
+        """The files that hold the same rows as another, each with that other."""
+        return find_repeats(self.name, self.pieces)
+
+    @property
+    def distinct_pieces(self) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.path not in self.repeats]
+
     def read(self, piece: Piece) -> Iterator[Batch]:
         """Stream a piece on one thread. Ids of `user`, `vehicle` and `tower` may change type between batches."""
         for chunk, rows in piece.raw():
@@ -109,7 +120,7 @@ class Source:
     def table(self) -> pa.Table:
         """All of a small input, with ids as strings. Any fault raises, and so does an unreadable optional value."""
         batches = []
-        for piece in self.pieces:
+        for piece in self.distinct_pieces:
             for chunk, rows in piece.raw():
                 batches.append(piece.parser(rows))
                 if fault := self.fault(piece, chunk, rows, batches[-1], strict=True):

@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from citytide.conf.dates import country_of
 from citytide.conf.errors import CitytideError
 from citytide.storage.reading.files import open_file
 from citytide.storage.reading.listing import is_data
@@ -25,24 +26,43 @@ CODECS = {
 }
 WORKBOOK = "workbook"
 _REQUEST_BYTES = 4 << 20
-_NARROW = ["gb18030", "cp1252"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CODE_PAGES = {  # Windows', by country; elsewhere it is cp1252
+    "gb18030": "CN",
+    "cp950": "TW HK MO",
+    "cp932": "JP",
+    "cp949": "KR KP",
+    "cp874": "TH",
+    "cp1250": "AL BA CZ HR HU ME PL RO SI SK",
+    "cp1251": "BG BY KG KZ MK MN RS RU TJ UA",
+    "cp1253": "CY GR",
+    "cp1254": "AZ TR UZ",
+    "cp1255": "IL",
+    "cp1256": "AE AF BH DZ EG IQ IR JO KW LB LY MA OM PK PS QA SA SY TN YE",
+    "cp1257": "EE LT LV",
+    "cp1258": "VN",
+}
+# 住宅, 学校 and 医院 in GBK are valid UTF-8 too: pairs of letters from any alphabets, with no Latin letter beside them.
+_FEW_GBK_WORDS = re.compile(r"[\0-\x7f]*+(?:(?<![A-Za-z])[\xa0-\u07ff]{2}(?![A-Za-z\x80-\uffff])[\0-\x7f]*+)++")
 
 
-def encoding_of(data: bytes) -> str | None:
-    """None for plain ASCII, which says nothing about the rest of a file."""
+def encoding_of(data: bytes, timezone: str) -> str | None:
+    """Unicode, or the code page of the city's country. None for plain ASCII, which says nothing about the rest.
+
+    Any other is taken for UTF-8, so that its words are unreadable and not garbled.
+    """
     if data.isascii() and b"\0" not in data:
         return None
-    wide = b"\0" in data
-    # A guess from a few accents can go wrong, and other encodings hardly ever pass for UTF-8.
-    text = data.decode(errors="replace")
-    if not wide and text.count("\ufffd") * 20 < len(text) - len(text.encode("ascii", "ignore")):
+    wide, text, country = b"\0" in data, data.decode(errors="replace"), country_of(timezone)
+    is_utf8 = text.count("\ufffd") * 20 < len(text) - len(text.encode("ascii", "ignore"))
+    if not wide and is_utf8 and not (country == "CN" and _FEW_GBK_WORDS.fullmatch(text)):
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    if not wide:  # digits would drown the few words that tell encodings apart
+    page = next((page for page, countries in _CODE_PAGES.items() if country in countries.split()), "cp1252")
+    if not wide:  # digits would drown the few words
         data = b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z]*[\x80-\xff][^\t\n\r,;]*", data)))
-    best = from_bytes(data, cp_isolation=_WIDE if wide else _NARROW, threshold=1.0, preemptive_behaviour=False).best()
+    best = from_bytes(data, cp_isolation=_WIDE if wide else [page], threshold=1.0, preemptive_behaviour=False).best()
     return best.encoding.replace("_", "-") if best else "utf-8"
 
 

@@ -27,6 +27,7 @@ MAX_RECORD_BYTES = 1 << 20
 MAX_LINE_BYTES = 64 << 20  # other inputs may hold a detailed outline as WKT
 _NULLS = ["", "NULL", "null", "\\N", "NaN", "nan", "N/A", "#N/A"]
 _STRAY_QUOTE = r'(?m)^[^"\n]*("[^"\n]*"[^"\n]*)*"[^"\n]*$'
+_ONE_CELL = r'(?m)^("[^"\n]*"|[^{}"\n]+)$'  # and no blank line
 
 Bytes = bytes | bytearray
 
@@ -37,9 +38,10 @@ class TextFile:
     packing: str | None
     member: str | None
     encoding: str | None  # None: the head is ASCII
+    timezone: str  # tells the code page
     layout: Layout
     records: bool  # a row to a line: a quote that stays open spoils its own line only
-    ragged: bool  # rows may stop early, as in a table of corners with a square among its hexagons
+    least_columns: int | None  # where rows may stop early, as in a table of corners with a square among its hexagons
     crs: None = None
 
     @property
@@ -178,7 +180,7 @@ class TextFile:
     def _as_utf8(self, block: Bytes) -> Bytes:
         if block.isascii() or is_wide(self.encoding):
             return block
-        return block.decode(self.encoding or encoding_of(bytes(block)) or "utf-8", "replace").encode()
+        return block.decode(self.encoding or encoding_of(bytes(block), self.timezone) or "utf-8", "replace").encode()
 
     def _tidy(self, block: Bytes) -> bytes:
         """Blank the lines that hold no row, and keep every line in its place."""
@@ -192,10 +194,10 @@ class TextFile:
             rules += [("(?m)^ +| +$", ""), (f"{separator} +", self.layout.separator.replace("\\", "\\\\"))]
         if self.records and b'"' in block:
             rules.append((_STRAY_QUOTE, "?"))
-        if self.ragged:
-            cell, width = rf'[^{separator}"\n]*', len(self.names)
-            for kept in range(7, min(width, 100)):  # an id and three corners, at least
-                row = rf"(?m)^({cell}(?:{separator}{cell}){{{kept - 1}}})$"
+        if self.least_columns:
+            cell, width = rf'(?:"[^"\n]*"|[^{separator}"\n]*)', len(self.names)
+            for kept in range(self.least_columns, min(width, 100)):
+                row = rf"(?m)^({cell}(?:{separator}{cell}){{{kept - 1}}})$" if kept > 1 else _ONE_CELL.format(separator)
                 rules.append((row, r"\1" + self.layout.separator * (width - kept)))
         text = strings([bytes(block)])
         for pattern, replacement in rules:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.storage.reading.files import Chunk, Span, open_file, reading
-from citytide.storage.reading.listing import list_files
+from citytide.storage.reading.listing import list_files, write_ahead_log
 from citytide.storage.reading.streams import encoding_of, members, open_stream
 
 SHAPEFILE, GEOJSON = "shapefile", "GeoJSON"
@@ -25,6 +25,7 @@ _DBF_HEAD_BYTES = 1 << 20
 class VectorFile:
     path: str
     format: str
+    timezone: str  # tells the code page
     packing: str | None = None
     member: str | None = None
     encoding: str | None = None
@@ -42,7 +43,9 @@ class VectorFile:
 
         with self.local() as path:
             wanted = [name for name in columns if name != "geometry"]
-            meta, table = pyogrio.read_arrow(path, layer=self.layer, encoding=self.encoding, columns=wanted)
+            meta, table = pyogrio.read_arrow(
+                path, layer=self.layer, encoding=None if self.format == GEOJSON else self.encoding, columns=wanted
+            )
         shape = meta["geometry_name"] or "wkb_geometry"
         table = table.rename_columns(["geometry" if name == shape else name for name in table.column_names])
         for rows in table.combine_chunks().to_batches():
@@ -70,7 +73,9 @@ class VectorFile:
         if self.format == GEOJSON:  # GDAL takes only UTF-8
             with open_stream(self.path, self.packing, self.member) as stream:
                 data = stream.read()
-            target.write_bytes(data.decode(encoding_of(data) or "utf-8").encode())
+            target.write_bytes(
+                data.decode(self.encoding or encoding_of(data, self.timezone) or "utf-8", "replace").encode()
+            )
             return target
         parts = {target: (self.path, self.member)}
         if self.format == SHAPEFILE and self.member:
@@ -79,6 +84,8 @@ class VectorFile:
             parts = {target.with_suffix(name[-4:].lower()): (self.path, name) for name in names}
         elif self.format == SHAPEFILE:
             parts = {target.with_suffix(Path(f.path).suffix.lower()): (f.path, None) for f in list_files(self.path)}
+        for log in write_ahead_log(self.path):
+            parts[target.with_name(f"{target.name}-wal")] = log.path, None
         for copy, (path, member) in parts.items():
             with open_stream(path, self.packing, member) as stream, copy.open("wb") as sink:
                 shutil.copyfileobj(stream, sink)
@@ -105,7 +112,13 @@ def open_vector(file: VectorFile, has_crs: bool) -> tuple[VectorFile, list[Span]
     names = (*(name for name in info["fields"] if name != "geometry"), *(["geometry"] if info["geometry_type"] else []))
     crs = None if "Undefined" in (info["crs"] or "") else info["crs"]
     spans = [Span(0, None, info["features"])] if info["features"] else []
-    return replace(file, encoding=encoding, layer=layer, names=names, crs=crs), spans
+    return replace(
+        file,
+        encoding=encoding or (file.encoding if file.format == GEOJSON else None),
+        layer=layer,
+        names=names,
+        crs=crs,
+    ), spans
 
 
 def choose(path: str, kind: str, names: list[str], wanted: str | None) -> str:
@@ -132,4 +145,4 @@ def _shapefile_encoding(file: VectorFile, path: Path) -> str | None:
     if file.encoding or ".cpg" in beside:
         return file.encoding
     names = [head[at : at + 11].partition(b"\0")[0] for at in range(32, start - 1, 32)]
-    return encoding_of(b"\n".join([*names, *head[start:].replace(b"\0", b" ").split()[:-1], b""]))
+    return encoding_of(b"\n".join([*names, *head[start:].replace(b"\0", b" ").split()[:-1], b""]), file.timezone)

@@ -15,6 +15,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import read_batches
 from citytide.storage.store import Store
+from citytide.storage.support import listed_regions
 from citytide.training import loop
 from citytide.training.attstfn.dataset import Samples, Transfers
 from citytide.training.attstfn.model import Encoding, Scales, TransferModel, log_areas
@@ -75,7 +76,7 @@ def label(config: Config, store: Store, model: TransferModel) -> Outcome:
 
 def _read(config: Config, store: Store) -> tuple[GeoDataFrame, Transfers, np.ndarray, str]:
     """The regions, their transfers, which have enough, and that rule in words."""
-    regions, least = store.read_geo("regions").sort_values("region", ignore_index=True), config.scoring.min_events
+    regions, least = listed_regions(config, store), config.scoring.min_events
     transfers = Transfers.of(read_batches(store, "transfers"), pd.Index(regions["region"]))
     events, unit = transfers.events, "empty arrivals and departures" if transfers.counted else "rows of transfers"
     rule = f"A region is unknown if it has fewer than {least:g} {unit}."

@@ -1,6 +1,6 @@
 """The model that is logged: the learnt clusters, to which other sites are assigned. All of it is ours."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from scipy.special import gammaln, softmax
 from citytide.conf.dpmm import Dpmm
 from citytide.conf.errors import CitytideError
 from citytide.storage.results import UNKNOWN
+from citytide.storage.withholding import pooled
 from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.model import Fit, sample_of, weighted_means
 from citytide.training.dpmm.multiplier import as_counts, fit_totals
@@ -27,14 +28,16 @@ class Clusters:
     scaled: np.ndarray  # clusters × hours
 
     @classmethod
-    def of(cls, found: Fit, curves: Curves, shown: np.ndarray, settings: Dpmm) -> "Clusters | None":
-        """A model is published, so it keeps only the clusters whose curves may be `shown`, and those rounded."""
-        if not shown.any():
+    def of(
+        cls, found: Fit, curves: Curves, runs: np.ndarray, city_runs: np.ndarray, settings: Dpmm
+    ) -> "Clusters | None":
+        """A model is published, so its curves are rounded, and pooled in `runs` of hours: each cluster's, and all's."""
+        if not (shown := (runs >= 0).all(axis=1)).any():
             return None
-        scaled = weighted_means(curves.scaled, found.multiplier * curves.scaled.sum(axis=1), found.cluster)
+        scaled = pooled(weighted_means(curves.scaled, curves.events, found.cluster), runs)[shown].round(2).clip(0.01)
         kept = (np.flatnonzero(shown), found.names[shown], np.bincount(found.cluster)[shown])
         priors = found.chosen.alpha, found.chosen.beta
-        return cls(settings, *priors, curves.hours, curves.unit.round(4), *kept, scaled[shown].round(2).clip(0.01))
+        return cls(settings, *priors, curves.hours, pooled(curves.unit, city_runs).round(4), *kept, scaled)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`label` and `confidence` for rows of `flows`. Give it whole days: all of a region's rows are summed."""
@@ -54,13 +57,13 @@ class Clusters:
                 f"{', '.join(map(str, lacking))}. Add days, or train on flows with the same hours."
             )
         kept = np.isin(curves.hours, self.hours)
-        own = Curves(curves.arrivals[:, kept], curves.departures[:, kept], self.hours, curves.days[kept])
-        return replace(own, given_unit=self.unit)
+        own = curves.arrivals[:, kept], curves.departures[:, kept], self.hours, curves.days[kept]
+        return Curves(*own, self.unit, curves.weekdays)
 
     def assign(self, curves: Curves, seed: int) -> pd.DataFrame:
-        """By site: `label`, `cluster`, `confidence`, and the `total` of counts that its curve was worth.
+        """By site: `label`, `cluster` and `confidence`.
 
-        That total follows the scatter of these sites round the clusters, since other data has other noise.
+        A curve's counts follow the scatter of these sites round the clusters, since other data has other noise.
         """
         log_shapes = np.log(self.scaled / self.scaled.sum(axis=1, keepdims=True)).T
         if self.settings.multiplier:
@@ -77,6 +80,4 @@ class Clusters:
         chances = softmax(np.column_stack([learnt, fresh]), axis=1)[:, :-1] if len(counts) else learnt
         best = learnt.argmax(axis=1)
         confidence = (chances * (self.names == self.names[best, None])).sum(axis=1).clip(0, 1)
-        return pd.DataFrame(
-            {"label": self.names[best], "cluster": self.numbers[best], "confidence": confidence, "total": totals}
-        )
+        return pd.DataFrame({"label": self.names[best], "cluster": self.numbers[best], "confidence": confidence})

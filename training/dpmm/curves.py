@@ -1,17 +1,15 @@
 """From the `flows` table to each site's net-flow curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from citytide.storage.store import Store, read_parts
+from citytide.storage.hourly_flows import hourly_flows
+from citytide.storage.store import Store
 from citytide.training.dpmm.naming import can_name
-from citytide.udfs.columns import filled, positions_in
 
 _LEAST_RANGE = 0.1  # about 2% of a day's trip ends in one hour: a city of flat curves is not stretched past this
 
@@ -25,9 +23,14 @@ class Curves:
     hours: np.ndarray
     days: np.ndarray
     given_unit: np.ndarray | None = None  # a registered model's, in place of these sites' own
+    weekdays: tuple[int, ...] = (0, 1, 2, 3, 4)
 
     def of(self, sites: np.ndarray) -> "Curves":
-        return Curves(self.arrivals[sites], self.departures[sites], self.hours, self.days, self.given_unit)
+        return replace(self, arrivals=self.arrivals[sites], departures=self.departures[sites])
+
+    @property
+    def events(self) -> np.ndarray:
+        return (self.arrivals + self.departures).sum(axis=1)
 
     @cached_property
     def _per_event(self) -> np.ndarray:
@@ -74,30 +77,10 @@ class Curves:
 
 
 def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None) -> Curves:
-    """One pass over `flows`, a file at a time. Hours that the data doesn't cover are neither summed nor counted."""
-    facts = store.committed("flows").facts
-    key = "date" if "covered" in facts else "weekday"
-    days, covered = _covered(facts, weekdays or range(5))
-    if weekdays is None and not can_name(np.flatnonzero(covered.any(axis=0))):
-        days, covered = _covered(facts, range(7))
-    names, sums = pa.array(regions, pa.string()), np.zeros((2, len(regions) * 24))
-    for path in store.paths("flows"):
-        for rows in read_parts("flows", [path]).to_batches():
-            day, region = positions_in(rows[key].cast(pa.int32()), days), positions_in(rows["region"], names)
-            hour = filled(rows["hour"], 0)
-            kept = (region >= 0) & covered[day, hour]
-            for total, column in zip(sums, ("arrivals", "departures"), strict=True):
-                np.add.at(total, region[kept] * 24 + hour[kept], filled(rows[column], 0)[kept])
-    hours = np.flatnonzero(covered.any(axis=0))
-    arrivals, departures = sums.reshape(2, -1, 24)[:, :, hours]
-    return Curves(arrivals, departures, hours, covered.sum(axis=0)[hours])
-
-
-def _covered(facts: dict[str, Any], weekdays: Sequence[int]) -> tuple[pa.Array, np.ndarray]:
-    """The chosen days and their hours, with a last, empty row for any other day."""
-    if "covered" in facts:
-        dates = [(np.datetime64(date), flags) for date, flags in facts["covered"]]
-        days = {int(date.astype(int)): flags for date, flags in dates if date.item().weekday() in weekdays}
-    else:
-        days = {day: "1" * 24 for day in facts["weekdays"] if day in weekdays}
-    return pa.array(days, pa.int32()), np.array([list(flags) for flags in (*days.values(), "0" * 24)]) == "1"
+    """By default of Monday to Friday, or of all days where those have no morning."""
+    used = tuple(weekdays or range(5))
+    arrivals, departures, days = hourly_flows(store, regions, used)
+    hours = np.flatnonzero(days)
+    if weekdays is None and not can_name(hours):
+        return read_curves(store, regions, range(7))
+    return Curves(arrivals[:, hours], departures[:, hours], hours, days[hours], weekdays=used)

@@ -32,7 +32,6 @@ class Trial:
 class Fit:
     cluster: np.ndarray  # by site, numbered from 0 by falling size
     names: np.ndarray  # by cluster
-    net: np.ndarray  # clusters × hours
     confidence: np.ndarray  # by site, in its named type
     multiplier: np.ndarray  # by site
     chosen: Trial
@@ -73,10 +72,10 @@ def fit(curves: Curves, settings: Dpmm, seed: int) -> Fit:
 
     best = max(chains, key=lambda chain: chain.settled.mean()).cluster
     cluster = np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
-    net, names = _describe(curves, totals, cluster)
+    names = _names(curves, totals, cluster)
     label = names[cluster]
     confidence = np.mean([_chance_of(label, curves, totals, chain) for chain in chains], axis=0).clip(0, 1)
-    return Fit(cluster, names, net, confidence, totals / curves.scaled.sum(axis=1), chosen, trials, chains)
+    return Fit(cluster, names, confidence, totals / curves.scaled.sum(axis=1), chosen, trials, chains)
 
 
 def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np.ndarray:
@@ -94,19 +93,19 @@ def _totals(curves: Curves, sample: np.ndarray, settings: Dpmm, seed: int) -> np
     return totals
 
 
-def _describe(curves: Curves, totals: np.ndarray, cluster: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The curve and name of each cluster that has members."""
+def _names(curves: Curves, totals: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """Of each cluster that has members. Noisy sites count for less, as they do in the mixture."""
     net = weighted_means(curves.net, totals, cluster)
-    return net, name_clusters(net, curves.hours, np.unique(cluster, return_counts=True)[1])
+    return name_clusters(net, curves.hours, np.unique(cluster, return_counts=True)[1])
 
 
 def weighted_means(values: np.ndarray, totals: np.ndarray, cluster: np.ndarray) -> np.ndarray:
-    """Of each cluster that has members. Noisy sites count for less, as they do in the mixture."""
+    """Of each cluster that has members."""
     weights = totals / np.bincount(cluster, totals)[cluster]
     return pd.DataFrame(values * weights[:, None]).groupby(cluster).sum().to_numpy()
 
 
 def _chance_of(label: np.ndarray, curves: Curves, totals: np.ndarray, chain: Chain) -> np.ndarray:
     """The probability that this chain gives each site's label. Names, unlike numbers, mean the same in every chain."""
-    chances, names = chain.chances[:, np.unique(chain.cluster)], _describe(curves, totals, chain.cluster)[1]
+    chances, names = chain.chances[:, np.unique(chain.cluster)], _names(curves, totals, chain.cluster)
     return np.select([label == name for name in TYPES], [chances[:, names == name].sum(axis=1) for name in TYPES])

@@ -8,7 +8,8 @@ from citytide.conf.settings import Config
 from citytide.report.dpmm_charts import chain_traces, cluster_curves, prior_sweep
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.storage.withholding import publishable
+from citytide.storage.support import Support, listed_regions
+from citytide.storage.withholding import backed_runs, pooled
 from citytide.training.clustering import agreement, given_labels, score_clusters
 from citytide.training.dpmm.baselines import baselines
 from citytide.training.dpmm.clusters import Clusters
@@ -25,7 +26,7 @@ _CURVE_COLUMNS = {"cluster": "int64", "label": "string", "regions": "int64", "ho
 
 def train(config: Config, store: Store) -> Outcome:
     settings, seed = config.dpmm, config.seed
-    zones = _all_unknown(store)
+    zones = _all_unknown(config, store)
     curves = read_curves(store, zones["region"], settings.weekdays)
     enough, rule = _enough(config, store, zones["region"], curves)
     if obstacle := _obstacle(curves, enough, rule):
@@ -38,10 +39,11 @@ def train(config: Config, store: Store) -> Outcome:
         zones.loc[enough, column] = getattr(found, column)
 
     given = given_labels(config, store, sites)
-    checks, public = convergence(found.chains), publishable(config, store, sites, found.cluster).to_numpy()
-    shown = _curve_table(found.cluster, found.label, found.net, curves.hours, public)
+    checks, support = convergence(found.chains), Support(config, store, sites)
+    pools = _pools(support, curves, found.cluster)
+    shown = _curve_table(curves, found.cluster, found.label, pools)
     metrics = _scores(curves, found.cluster, found.label, given, seed) | checks
-    model = Clusters.of(found, curves, public, settings)
+    model = Clusters.of(found, curves, pools, _pools(support, curves, 0 * found.cluster)[0], settings)
     params = settings.model_dump() | {"alpha": found.chosen.alpha, "beta": found.chosen.beta}
     params["median_multiplier"] = float(f"{np.median(found.multiplier):.2g}")
     traces = {
@@ -63,12 +65,12 @@ def train(config: Config, store: Store) -> Outcome:
         )
         for trial in found.trials
     ]
-    notes = [f"A region is unknown if it has {rule}.", *_cautions(found, curves, checks, not public.all())]
+    notes = [f"A region is unknown if it has {rule}.", *_cautions(found, curves, checks, pools.min() < 0)]
     return Outcome(zones, runs, notes, {"curves": shown})
 
 
 def label(config: Config, store: Store, model: Clusters) -> Outcome:
-    zones = _all_unknown(store)
+    zones = _all_unknown(config, store)
     curves = model.on_own_scale(read_curves(store, zones["region"], config.dpmm.weekdays or model.settings.weekdays))
     enough, rule = _enough(config, store, zones["region"], curves)
     if obstacle := _obstacle(curves, enough, rule):
@@ -78,13 +80,13 @@ def label(config: Config, store: Store, model: Clusters) -> Outcome:
     assigned = model.assign(curves, config.seed)
     for column in ("label", "cluster", "confidence"):
         zones.loc[enough, column] = assigned[column].to_numpy()
-    cluster, names, totals = (assigned[column].to_numpy() for column in ("cluster", "label", "total"))
-    public = publishable(config, store, sites, cluster).to_numpy()
-    shown = _curve_table(cluster, names, weighted_means(curves.net, totals, cluster), curves.hours, public)
+    cluster, names = (assigned[column].to_numpy() for column in ("cluster", "label"))
+    pools = _pools(Support(config, store, sites), curves, cluster)
+    shown = _curve_table(curves, cluster, names, pools)
     metrics = _scores(curves, cluster, names, given_labels(config, store, sites), config.seed)
     notes = [f"A region is unknown if it has {rule}.", "The clusters are the model's, and their curves this city's."]
     run = Run("dpmm", "method", {}, metrics, charts=_curve_chart(shown))
-    return Outcome(zones, [run], notes + ([] if public.all() else [_WITHHELD]), {"curves": shown})
+    return Outcome(zones, [run], notes + ([_WITHHELD] if pools.min() < 0 else []), {"curves": shown})
 
 
 def activity_types(config: Config, store: Store, regions: pd.Series) -> pd.Series:
@@ -96,8 +98,8 @@ def activity_types(config: Config, store: Store, regions: pd.Series) -> pd.Serie
     return pd.Series(fit(curves.of(enough), config.dpmm, config.seed).label, regions[enough], object)
 
 
-def _all_unknown(store: Store) -> GeoDataFrame:
-    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
+def _all_unknown(config: Config, store: Store) -> GeoDataFrame:
+    regions = listed_regions(config, store)
     zones = regions.assign(label=UNKNOWN, cluster=pd.Series(pd.NA, regions.index, "Int64"), confidence=np.nan)
     return zones[["region", "label", "cluster", "confidence", "geometry"]]
 
@@ -115,13 +117,12 @@ def _scores(curves: Curves, cluster: np.ndarray, names: np.ndarray, given: np.nd
 
 
 def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) -> tuple[np.ndarray, str]:
-    people = store.read("support").to_pandas().set_index("region")["people"].reindex(regions)
-    events, limits = (curves.arrivals + curves.departures).sum(axis=1), config.scoring
-    enough = (events > 0) & (events >= limits.min_events)
-    rule = f"fewer than {limits.min_events:g} arrivals and departures on the days used (scoring.min_events)"
-    if people.notna().any():
-        enough &= people.to_numpy() >= limits.min_people
-        rule += f" or {limits.min_people:g} people (scoring.min_people)"
+    support, least = Support(config, store, regions), config.scoring.min_events
+    enough = (curves.events > 0) & (curves.events >= least) & support.may_label_trips(curves.weekdays)
+    rule = f"fewer than {least:g} arrivals and departures on the days used (scoring.min_events)"
+    if np.isfinite(support.people).any():
+        enough &= support.people >= config.min_people
+        rule += f" or {config.min_people:g} people (scoring.min_people, privacy.min_count)"
     return enough, rule
 
 
@@ -136,13 +137,18 @@ def _obstacle(curves: Curves, enough: np.ndarray, rule: str) -> str | None:
     return None
 
 
-def _curve_table(
-    cluster: np.ndarray, names: np.ndarray, net: np.ndarray, hours: np.ndarray, public: np.ndarray
-) -> pd.DataFrame:
-    """`cluster` and `names` are by site; `net` and `public` by cluster that has members."""
+def _pools(support: Support, curves: Curves, cluster: np.ndarray) -> np.ndarray:
+    """For each cluster that has members, the runs of its hours that have enough people behind them."""
+    group = np.unique(cluster, return_inverse=True)[1]
+    return backed_runs(support.backed_until(group, curves.weekdays))[:, curves.hours]
+
+
+def _curve_table(curves: Curves, cluster: np.ndarray, names: np.ndarray, pools: np.ndarray) -> pd.DataFrame:
+    """`cluster` and `names` are by site. Every trip weighs the same, or a thin site's few would stand out."""
     numbers, first, sizes = np.unique(cluster, return_index=True, return_counts=True)
-    row = np.flatnonzero(public).repeat(len(hours))
-    columns = (numbers[row], names[first[row]], sizes[row], np.resize(hours, len(row)))
+    net, public = pooled(weighted_means(curves.net, curves.events, cluster), pools), pools[:, 0] >= 0
+    row = np.flatnonzero(public).repeat(len(curves.hours))
+    columns = (numbers[row], names[first[row]], sizes[row], np.resize(curves.hours, len(row)))
     values = (*columns, net[public].ravel().round(3))  # more digits would give a small cluster's exact counts away
     return pd.DataFrame(dict(zip(_CURVE_COLUMNS, values, strict=True))).astype(_CURVE_COLUMNS)
 

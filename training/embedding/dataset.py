@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from geopandas import GeoDataFrame
 from scipy import sparse
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import DAY_TYPES
 from citytide.storage.store import Store, read_parts
+from citytide.storage.support import listed_regions, require_usable
 from citytide.udfs.columns import filled, positions_in
 from citytide.udfs.edges import SUMS
 
@@ -18,53 +20,52 @@ from citytide.udfs.edges import SUMS
 @dataclass(frozen=True)
 class Graph:
     edges: pd.DataFrame  # the columns of `od`, with nodes as numbers
-    bits: np.ndarray  # edges × words; no words where the trips have no users
 
     def ends(self, nodes: int) -> np.ndarray:
         return np.add(*(np.bincount(self.edges[end], self.edges["count"], nodes) for end in ("origin", "destination")))
 
-    def joined_bits(self, group: np.ndarray, groups: int) -> np.ndarray:
-        """`group` numbers each edge's group."""
-        joined = np.zeros((groups, self.bits.shape[1]), np.uint64)
-        np.bitwise_or.at(joined, group, self.bits)
-        return joined
-
 
 def read_graphs(store: Store, names: pd.Series) -> dict[str, Graph]:
     """A file at a time, since ids take far more room as text than as numbers."""
-    nodes, words = pa.array(names, pa.string()), store.committed("od").facts.get("words", 0)
-    parts: dict[str, list[Graph]] = {day_type: [] for day_type in DAY_TYPES}
+    nodes = pa.array(names, pa.string())
+    parts: dict[str, list[pd.DataFrame]] = {day_type: [] for day_type in DAY_TYPES}
     for path in store.paths("od"):
         table = read_parts("od", [path])
         for day_type in table["day_type"].unique().to_pylist():
             rows = table.filter(pc.equal(table["day_type"], day_type))
             edges = {end: positions_in(rows[end], nodes) for end in ("origin", "destination")}
             edges |= {name: filled(rows[name], np.nan).astype(np.float32) for name in SUMS}
-            bits = filled(pc.list_flatten(rows["people_bits"]), 0).reshape(len(rows), words)
-            parts[day_type].append(Graph(pd.DataFrame(edges), bits))
+            parts[day_type].append(pd.DataFrame(edges))
     return {day_type: _joined(own) for day_type, own in parts.items() if own}
 
 
-def _joined(parts: list[Graph]) -> Graph:
+def _joined(parts: list[pd.DataFrame]) -> Graph:
     """In one order, however the edges were dealt to files."""
-    edges, bits = pd.concat([part.edges for part in parts]), np.concatenate([part.bits for part in parts])
+    edges = pd.concat(parts)
     order = np.argsort(edges["origin"].to_numpy(np.int64) << 32 | edges["destination"].to_numpy(), kind="stable")
-    return Graph(edges.take(order).reset_index(drop=True), bits[order])
+    return Graph(edges.take(order).reset_index(drop=True))
 
 
-def people(bits: np.ndarray) -> np.ndarray:
-    """For each row of joined bits, a lower bound on its distinct people."""
-    return np.bitwise_count(bits).sum(axis=1)
-
-
-def well_observed(config: Config, graph: Graph, nodes: int) -> np.ndarray:
+def well_observed(config: Config, store: Store, nodes: pd.Series, day_type: str, graph: Graph) -> np.ndarray:
     """Whether each node has enough trip ends, and enough people where they are known."""
-    ends = graph.ends(nodes)
+    require_usable(config, store, "node_support")
+    ends = graph.ends(len(nodes))
     enough = (ends > 0) & (ends >= config.scoring.min_events)
-    if graph.bits.size:
-        leaving, arriving = (graph.joined_bits(graph.edges[end], nodes) for end in ("origin", "destination"))
-        enough &= people(leaving | arriving) >= config.scoring.min_people
+    if store.committed("node_support").facts["has_ids"]:
+        rows = store.read("node_support").to_pandas()
+        rows = rows[(rows["day_type"] == day_type) & rows["is_backed"] & (rows["people"] >= config.min_people)]
+        enough &= nodes.isin(rows["region"]).to_numpy()
     return enough
+
+
+def listed_nodes(config: Config, store: Store, nodes: GeoDataFrame) -> np.ndarray:
+    """Which get a row. Nodes reach as far as the regions in use, which may be as far as one person went."""
+    regions = listed_regions(config, store)
+    if not store.committed("nodes").facts["by_stops"]:
+        return nodes["region"].isin(regions["region"]).to_numpy()
+    support = store.read("node_support").to_pandas()
+    crowded = nodes["region"].isin(support["region"][support["people"] >= config.privacy.min_count])
+    return crowded.to_numpy() | np.isin(np.arange(len(nodes)), regions.sindex.query(nodes.geometry, "intersects")[0])
 
 
 def read_counts(store: Store, table: str, names: pd.Series) -> tuple[sparse.csr_array, list[str]]:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from citytide.storage.withholding import withhold
-from citytide.training.embedding.dataset import Graph, people
+from citytide.training.embedding.dataset import Graph
 
 
 def travel(graph: Graph, group: np.ndarray, groups: int, min_count: int) -> pd.DataFrame:
@@ -15,9 +15,7 @@ def travel(graph: Graph, group: np.ndarray, groups: int, min_count: int) -> pd.D
     def figure(weight: str, value: str | None = None) -> np.ndarray:
         amount = edges[weight].to_numpy(float)
         total = np.bincount(group, amount, groups + 1)
-        behind = (
-            people(graph.joined_bits(np.where(amount > 0, group, groups), groups + 1)) if graph.bits.size else total
-        )
+        behind = np.bincount(group, edges["weight"] * amount / edges["count"], groups + 1)
         total[(behind < min_count) | (total < min_count)] = np.nan
         if value is None:
             return withhold(total, min_count)[:groups]

@@ -60,17 +60,19 @@ def train(config: Config, store: Store) -> Outcome:
     maps, charts, curves = [], {}, {}
     scores: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
     tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    earlier = None
+    earlier, listed = None, dataset.listed_nodes(config, store, nodes)
     for day_type, graph in graphs.items():
-        known = dataset.well_observed(config, graph, len(nodes))
+        if not (graph.ends(len(nodes))[listed].sum() >= min_count):
+            continue  # or one person's trips would add a day type
+        known = listed & dataset.well_observed(config, store, nodes["region"], day_type, graph)
         zones = nodes[["region", "geometry"]].assign(label=UNKNOWN, confidence=0.0, day_type=day_type)
         maps.append(zones)
         own = matrices(graph, pois, known, settings) if known.sum() > 1 else None
         if own is None or most_types(own.mean) < 2:
             notes.append(f"Day type {day_type}: too few distinct nodes have enough trips to be told into types.")
             continue
-        if not known.all():
-            notes.append(f"Day type {day_type}: {(~known).sum():,} of {len(known):,} nodes have too few trips.")
+        if unknown := (listed & ~known).sum():
+            notes.append(f"Day type {day_type}: {unknown:,} of {listed.sum():,} nodes have too few trips or people.")
         result = own.embedded(settings, seed)
         progress(f"embedding, {day_type}: {len(result.means)} types of {known.sum():,} nodes; scoring the baselines")
         for name, found in _divisions(own, result, nodes[known], settings, seed).items():
@@ -102,7 +104,9 @@ def train(config: Config, store: Store) -> Outcome:
     others = [Run(name, _ROLES.get(name, "trial"), {}, _pooled(by_day)) for name, by_day in scores.items()]
     if not maps:
         maps.append(nodes.assign(label=UNKNOWN, confidence=0.0, day_type="all"))
-    every = pd.concat(maps, ignore_index=True)[["region", "label", "confidence", "day_type", "geometry"]]
+    every = pd.concat([rows[listed] for rows in maps], ignore_index=True)[
+        ["region", "label", "confidence", "day_type", "geometry"]
+    ]
     return Outcome(
         every, [own_run, *others], notes, {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
     )

@@ -12,8 +12,8 @@ from citytide.conf.settings import Config
 from citytide.conf.tables import LINK_KINDS
 from citytide.storage.sharing import Sharing
 from citytide.storage.store import Store, read_parts
+from citytide.storage.support import Support
 from citytide.storage.weeks import UsualWeek, usual_week
-from citytide.storage.withholding import public_regions
 from citytide.training import METHODS
 from citytide.udfs.columns import filled, positions_in
 from citytide.udfs.shapes import measured
@@ -34,8 +34,15 @@ class Evidence:
     links: dict[str, csr_array]  # by kind, from origin to destination, between where people were counted
     pois: pd.DataFrame
     enough: np.ndarray
+    listed: np.ndarray  # whether it gets a row
     public: np.ndarray  # enough people for anything about its curves to be published
+    min_count: int
     rule: str  # for having enough, in words
+
+    @property
+    def days(self) -> float:
+        """That the data covers. Trips without times are taken for one day's."""
+        return max(self.week.weeks.sum() / self.week.weeks.shape[1], 1) if self.week else 1
 
 
 def read_evidence(config: Config, store: Store) -> Evidence:
@@ -43,18 +50,19 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     sharing = Sharing.of(store, tables)
     regions, ids = measured(sharing.regions), sharing.regions["region"]
 
-    week, limits = None, config.scoring
+    week, limits, backing = None, config.scoring, Support(config, store, ids)
     if "region_weeks" in tables:
         week = usual_week(store, ids)
         support, people = week.support, week.counts_people
         week = replace(week, sums=sharing(week.sums))
     else:
-        support, people = sharing.column(store.read("support"), "events"), False
+        support, people = backing.events, False
     # A share of a tower is as well known as the tower: what counts is who stands behind the shape, not its size.
     spread = 1 / sharing((support > 0).astype(float)).clip(1e-9, 1)
+    listed = sharing.listed(config, backing)
+    may_label, public = (listed & sharing.mostly(flags, support) for flags in (backing.may_label, backing.is_backed))
     support = (sharing(support) * spread).round(6)
-    public = sharing.mostly(public_regions(config, store, ids))
-    least, unit = (limits.min_people, "people in its busiest week") if people else (limits.min_events, "trip ends")
+    least, unit = (limits.min_people, "people") if people else (limits.min_events, "trip ends")
 
     profiles, links = {}, {}
     if "profiles" in tables:
@@ -63,9 +71,13 @@ def read_evidence(config: Config, store: Store) -> Evidence:
         links = _links(store, sharing.names)
     pois = pd.DataFrame(index=ids)
     if "pois" in tables:
-        pois = _pois(store, ids)
-    enough, rule = (support > 0) & (support >= least), f"fewer than {least:g} {unit}"
-    return Evidence(regions, sharing, spread, week, profiles, links, pois, enough, public, rule)
+        pois = _pois(store, ids, listed)
+    enough, rule = may_label & (support >= least), f"fewer than {config.min_people if people else least:g} {unit}"
+    if not people and np.isfinite(backing.people).any():
+        rule += f" or {config.privacy.min_count} people"
+    return Evidence(
+        regions, sharing, spread, week, profiles, links, pois, enough, listed, public, config.privacy.min_count, rule
+    )
 
 
 def _links(store: Store, names: pa.Array) -> dict[str, csr_array]:
@@ -79,9 +91,10 @@ def _links(store: Store, names: pa.Array) -> dict[str, csr_array]:
     }
 
 
-def _pois(store: Store, ids: pd.Series) -> pd.DataFrame:
+def _pois(store: Store, ids: pd.Series, listed: np.ndarray) -> pd.DataFrame:
     """The commonest categories, and the rest as one."""
     rows = store.read("pois").to_pandas()
+    rows = rows[rows["region"].isin(ids[listed])]  # a category may be there only because one person went to it
     commonest = rows.groupby("category")["count"].sum().nlargest(_MAX_CATEGORIES).index
     category = rows["category"].where(rows["category"].isin(commonest), "other")
     return rows["count"].groupby([rows["region"], category]).sum().unstack(fill_value=0).reindex(ids, fill_value=0)

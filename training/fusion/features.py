@@ -3,6 +3,7 @@
 A column's name says in plain words what a high and a low value mean: "{more/fewer} arrivals at ...".
 """
 
+from collections.abc import Iterator
 from itertools import pairwise, product
 
 import numpy as np
@@ -37,8 +38,7 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
         volume = curves.sum(axis=1).to_numpy()
         groups["curves"] = _shape(curves * spread)
         for scale in list(SCALES)[:2]:
-            around = pd.DataFrame(ties.near[scale] @ curves.to_numpy(), columns=curves.columns + f" {scale}")
-            groups[f"neighbours: {scale}"] = _shape(around * spread)
+            groups[f"neighbours: {scale}"] = _shape(_around(ties, curves, scale) * spread)
         if len(crowds.columns):
             groups["crowds"] = _shape(crowds * spread)
             groups["crowds: radii"] = _shape(_radii(week) * spread)
@@ -50,11 +50,8 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
         around = pd.DataFrame(ties.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
         groups["POIs"] = np.log1p(pd.concat([pois.reset_index(drop=True), around], axis=1))
     if evidence.profiles:
-        groups["trip lengths"] = _trip_lengths(evidence)
-        spans = _spans(np.divide(DWELL_EDGES_MINUTES, 60), "hours")
-        groups["dwell"] = _shape(
-            pd.DataFrame(evidence.profiles["dwell"] * spread, columns=f"{_MORE} stays of " + spans)
-        )
+        groups["trip lengths"] = pd.concat([_shape(counts * spread) for counts in _trip_lengths(evidence)], axis=1)
+        groups["dwell"] = _shape(_dwell(evidence) * spread)
     if evidence.links:
         busy = np.log1p(volume / evidence.regions["km2"].to_numpy())[:, None]
         means = ties.linked_means(busy, busy[evidence.enough].mean(axis=0))
@@ -62,6 +59,28 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
             {tie.replace("…", "{busier/quieter} places"): mean[:, 0] for tie, mean in means}
         )
     return groups
+
+
+def daily_people(evidence: Evidence, ties: Ties) -> pd.DataFrame:
+    """For each feature that tells of some of a region's people: how many those are, at a time or in a day."""
+    parts = [pd.DataFrame(index=evidence.regions.index)]
+    if week := evidence.week:
+        curves, crowds = (counts / _slots_in(week, counts) for counts in _curves(week))
+        parts += [curves, crowds, *(_around(ties, curves, scale) for scale in list(SCALES)[:2])]
+        parts += [_radii(week) / evidence.days] if len(crowds.columns) else []
+    if evidence.profiles:
+        parts += [counts / evidence.days for counts in (*_trip_lengths(evidence), _dwell(evidence))]
+    return pd.concat(parts, axis=1).mul(evidence.spread, axis=0)
+
+
+def _slots_in(week: UsualWeek, counts: pd.DataFrame) -> np.ndarray:
+    """How often one person can be counted in each column of `_curves`."""
+    days = np.where(["working days" in name for name in counts], 5, 2) * week.weeks.mean()
+    return days * (_BIN_HOURS * week.weeks.shape[1] / 24 if week.counts_people else 1)
+
+
+def _around(ties: Ties, curves: pd.DataFrame, scale: str) -> pd.DataFrame:
+    return pd.DataFrame(ties.near[scale] @ curves.to_numpy(), columns=curves.columns + f" {scale}")
 
 
 def _shape(counts: pd.DataFrame) -> pd.DataFrame:
@@ -128,14 +147,18 @@ def _densities(evidence: Evidence, ties: Ties, level: np.ndarray) -> pd.DataFram
     return pd.DataFrame(columns)
 
 
-def _trip_lengths(evidence: Evidence) -> pd.DataFrame:
-    parts = []
+def _trip_lengths(evidence: Evidence) -> Iterator[pd.DataFrame]:
     for name, verb in (("arrival_km", "arrive"), ("departure_km", "leave")):
         counts = evidence.profiles[name].reshape(len(evidence.spread), -1, len(KM_EDGES) + 1)
         for index, when in enumerate(WHEN.values()):
-            columns = f"{_MORE} trips of " + _spans(KM_EDGES, "km") + f" {verb}{when}"
-            parts.append(_shape(pd.DataFrame(counts[:, index] * evidence.spread[:, None], columns=columns)))
-    return pd.concat(parts, axis=1)
+            yield pd.DataFrame(
+                counts[:, index], columns=f"{_MORE} trips of " + _spans(KM_EDGES, "km") + f" {verb}{when}"
+            )
+
+
+def _dwell(evidence: Evidence) -> pd.DataFrame:
+    spans = _spans(np.divide(DWELL_EDGES_MINUTES, 60), "hours")
+    return pd.DataFrame(evidence.profiles["dwell"], columns=f"{_MORE} stays of " + spans)
 
 
 def _spans(edges: "np.ndarray | tuple[float, ...]", unit: str) -> pd.Index:

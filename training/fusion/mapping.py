@@ -9,9 +9,9 @@ import pandas as pd
 
 from citytide.storage.results import UNKNOWN
 from citytide.training.fusion.evidence import Evidence
-from citytide.training.fusion.features import Groups, describe
+from citytide.training.fusion.features import Groups, daily_people, describe
 from citytide.training.fusion.model import City, Known, Model
-from citytide.training.fusion.reasons import in_words, weights_of
+from citytide.training.fusion.reasons import Backing, in_words, weights_of
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.ties import Ties
 
@@ -36,6 +36,14 @@ class Scene:
     def space(self) -> Space:
         return Space.of(self.groups, self.evidence.enough)
 
+    @cached_property
+    def backing(self) -> Backing:
+        evidence, least = self.evidence, self.evidence.min_count
+        linked = {
+            tie.removesuffix("…"): trips / evidence.days < least for tie, trips in self.ties.link_counts().items()
+        }
+        return Backing(evidence.public, daily_people(evidence, self.ties) < least, linked)
+
     def city(self, space: Space) -> City:
         return City(space(self.groups), space.owners, self.ties, self.evidence.enough)
 
@@ -56,8 +64,7 @@ def judged(scene: Scene, city: City, judges: Iterable[Judge]) -> pd.DataFrame:
     label, probabilities = found.pop("label").to_numpy(), found.to_numpy()
     groups = {name: frame.iloc[found.index] for name, frame in scene.groups.items()}
     groups |= {name: context[name] for name in context.columns.unique(0)}
-    reasons = in_words(pd.concat(weights), groups, probabilities, label)
-    reasons[~scene.evidence.public[found.index]] = "too few people to give reasons"
+    reasons = in_words(pd.concat(weights), groups, probabilities, label, scene.backing)
     reasons[label < 0] = "no use is clearly the likeliest"
     columns = {
         "label": np.array([*model.classes, UNKNOWN], object)[label],

@@ -51,6 +51,11 @@ class Ties:
             sums = self._shares.T @ (links @ at_sources) * self._spread
             yield phrase, (sums[:, :-1] + _PRIOR_TRIPS * usual) / (sums[:, -1:] + _PRIOR_TRIPS)
 
+    def link_counts(self) -> dict[str, np.ndarray]:
+        """By phrase, the trips that each region's mean rests on."""
+        spread = self._spread[:, 0]
+        return {phrase: self._shares.T @ links.sum(axis=1) * spread for phrase, links in self._links.items()}
+
     def neighbour_means(
         self, values: np.ndarray, has_value: np.ndarray, usual: np.ndarray
     ) -> Iterator[tuple[str, np.ndarray]]:

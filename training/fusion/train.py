@@ -41,7 +41,7 @@ class Fusion:
         """Every region of the city whose CITY.yaml the one row's `config` names."""
         config = load_config(rows["config"].item())
         scene = Scene(read_evidence(config, Store(config.output)))
-        return scene.evidence.regions[["region"]].join(self.label(scene))
+        return scene.evidence.regions[["region"]].join(self.label(scene))[scene.evidence.listed].reset_index(drop=True)
 
     def label(self, scene: Scene) -> pd.DataFrame:
         if not scene.evidence.enough.any():
@@ -154,4 +154,5 @@ def _outcome(
         notes.append("Each tower's people are shared over the area that it serves.")
     labels = store.read("labels").to_pandas() if config.inputs.labels else None
     result = regions[["region", "geometry"]].join(found)[["region", *found, "geometry"]]
-    return Outcome(result, runs, notes, tables, {"to_label": worksheet(suggested, regions, labels)})
+    sheet = worksheet(suggested, regions[evidence.listed], labels)
+    return Outcome(result[evidence.listed].reset_index(drop=True), runs, notes, tables, {"to_label": sheet})

@@ -39,8 +39,21 @@ def dissolved(config: Config, store: Store, evidence: Evidence, labelled: pd.Dat
     zones = zones.set_geometry(closed, crs=zones.crs).assign(
         **{name: withhold(zones[name], config.privacy.min_count) for name in _COUNTS}
     )
+    for name, peak in _at_once(evidence, labelled["zone"]).items():  # or ids that change would pass for people
+        zones[name] = zones[name].where(zones["zone"].map(peak) >= config.privacy.min_count)
     zones["jobs_per_resident"] = (zones["workers"] / zones["residents"]).round(2)  # of the published counts
     return zones[["zone", *list(how)[:2], "regions", "km2", *_COUNTS, "jobs_per_resident", "geometry"]]
+
+
+def _at_once(evidence: Evidence, zone: pd.Series) -> dict[str, pd.Series]:
+    """By zone, its residents and its workers who are there in their busiest half hour of the usual week."""
+    if not (evidence.week and evidence.week.counts_people):
+        return {}
+    week, peaks = evidence.week, {}
+    for name in _COUNTS[1:]:
+        present = (week.sums[:, week.channels.index(name)] / week.weeks.clip(1)).reshape(len(zone), -1)
+        peaks[name] = pd.DataFrame(present, zone.index).groupby(zone).sum().max(axis=1).round(3)
+    return peaks
 
 
 def _head_counts(config: Config, store: Store, evidence: Evidence) -> dict[str, np.ndarray | float]:

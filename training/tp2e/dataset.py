@@ -1,6 +1,6 @@
 """Visits, and each region's surroundings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import read_batches
 from citytide.storage.store import Store
+from citytide.storage.support import Support
 from citytide.udfs.distance import METRES_PER_DEGREE
 
 MAX_CELLS = 2_000_000  # regions × categories: 1.3 GB of visits
@@ -32,6 +33,21 @@ class Visits:
     def pooled(self) -> np.ndarray:
         return self.by_day.sum(axis=0)
 
+    def with_categories(self, names: list[str]) -> "Visits":
+        if names == self.categories:
+            return self
+        order = pd.Index(self.categories).get_indexer(names)
+        return replace(self, categories=names, by_day=self.by_day[..., order], city=self.city[:, order])
+
+    @property
+    def visited(self) -> list[str]:
+        """Another category is listed only because somebody went to a quiet place that has it."""
+        return [name for name, count in zip(self.categories, self.pooled.sum(axis=(0, 1)), strict=True) if count > 0]
+
+
+def trip_support(config: Config, store: Store, ids: pd.Series) -> Support:
+    return Support(config, store, ids, "trip_support" if config.inputs.flows else "support")
+
 
 def load(config: Config, store: Store, regions: GeoDataFrame) -> Visits:
     manifest, weekdays = store.committed("visits"), sorted(set(config.tp2e.weekdays))
@@ -41,8 +57,8 @@ def load(config: Config, store: Store, regions: GeoDataFrame) -> Visits:
             f"{manifest.rows:,} regions × {len(categories)} categories is past tp2e's limit of {MAX_CELLS:,}. "
             "Use larger regions, a `boundary`, or a lower `visits.max_categories`."
         )
-    people = store.read("support").to_pandas().set_index("region")["people"]
-    too_few = people.index[people < config.scoring.min_people]
+    support = trip_support(config, store, regions["region"])
+    labelled = regions["region"][support.may_label_trips(weekdays) & (support.people >= config.min_people)]
     # Files depend on the number of cores, so rows are put in the order of the regions.
     names = pd.Index(regions["region"])
     batches, city = [], np.zeros((24, len(categories)))
@@ -50,7 +66,7 @@ def load(config: Config, store: Store, regions: GeoDataFrame) -> Visits:
         x = batch["x"].reshape(-1, 7, 24, len(categories))[:, weekdays]
         city += x.sum(axis=(0, 1), dtype=float)
         enough = x.sum(axis=(1, 2, 3), dtype=float).round(3) >= max(config.scoring.min_events, 0.001)
-        enough &= ~pd.Index(batch["region"]).isin(too_few)
+        enough &= pd.Index(batch["region"]).isin(labelled)
         batches.append((names.get_indexer(batch["region"][enough]), x[enough]))
     rows = np.sort(np.concatenate([np.empty(0, int), *(own for own, _ in batches)]))
     by_day = np.empty((len(weekdays), len(rows), 24, len(categories)), np.float32)

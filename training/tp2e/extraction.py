@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from citytide.conf.tp2e import Tp2e
+from citytide.storage.withholding import backed_runs
 from citytide.training.tp2e import growth
 from citytide.training.tp2e.dataset import Visits, shares
 from citytide.udfs.spans import merge_hours
@@ -33,8 +34,14 @@ class Zoning:
 
 
 def extract(
-    visits: Visits, encode: Callable[[np.ndarray], Coded], adjacent: sparse.csr_array, settings: Tp2e, seed: int
+    visits: Visits,
+    encode: Callable[[np.ndarray], Coded],
+    adjacent: sparse.csr_array,
+    backed_until: Callable[[np.ndarray], np.ndarray],
+    settings: Tp2e,
+    seed: int,
 ) -> Zoning:
+    """`backed_until(zone)` is as in `Support`: spans merge until each has enough people behind it."""
     days, pooled = [encode(day) for day in visits.by_day], encode(visits.pooled)
     scale = contrast(pooled[0], visits.pooled, seed)
     limits = scale * settings.time_threshold, scale * _NOISE
@@ -53,7 +60,9 @@ def extract(
         weighted = members @ (code * behind[:, :, None]).reshape(len(zone), -1)
         return shares(weighted.reshape(-1, *code.shape[1:])), members @ behind
 
-    patterns, starts = aligned_spans([together(*day) for day in days], together(*pooled), *limits)
+    starts = aligned_spans([together(*day) for day in days], together(*pooled), *limits)[1]
+    runs = backed_runs(backed_until(zone), starts)
+    patterns, starts = spans(together(*pooled), runs == np.arange(24), -1.0, 0.0)
     return Zoning(zone, codes, patterns, starts, threshold, clusters, sse)
 
 

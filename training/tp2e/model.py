@@ -1,6 +1,6 @@
 """The model that is logged: the autoencoder and the types of zone. Zones themselves belong to one city."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -29,15 +29,14 @@ class ThemeModel:
 
     def in_own_order(self, visits: Visits) -> Visits:
         """Each city lists its commonest category first."""
-        ours, theirs = set(self.categories), set(visits.categories)
+        ours, theirs = set(self.categories), {*visits.visited, *set(self.categories) & set(visits.categories)}
         if ours != theirs:
             lacking, extra = (", ".join(sorted(names)) or "none" for names in (ours - theirs, theirs - ours))
             raise CitytideError(
                 f"It was trained on other POI categories. Only in the model: {lacking}. Only in this city: {extra}. "
                 "Give both cities the same ones with `categories.map`, and a `visits.max_categories` that pools none."
             )
-        order = pd.Index(visits.categories).get_indexer(self.categories)
-        return replace(visits, categories=self.categories, by_day=visits.by_day[..., order], city=visits.city[:, order])
+        return visits.with_categories(self.categories)
 
     def embedding(self, adjacent: sparse.csr_array, pooled: np.ndarray) -> Embedding:
         return Embedding(self.network, dataset.rings(adjacent, pooled, self.rings))

@@ -1,6 +1,8 @@
 """TP2E and its baselines on one city."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from citytide.conf.settings import Config
 from citytide.report.tp2e_charts import hours_chart, sse_chart
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.storage.withholding import publishable
+from citytide.storage.support import listed_regions
 from citytide.training.clustering import given_labels, score_clusters
 from citytide.training.outcome import Outcome, Run, progress
 from citytide.training.tp2e import baselines, dataset, network, themes
@@ -23,17 +25,19 @@ _COLUMNS = ["region", "label", "confidence", "from_hour", "to_hour", "theme", "z
 
 
 def train(config: Config, store: Store) -> Outcome:
-    settings, seed, regions = config.tp2e, config.seed, store.read_geo("regions")
+    settings, seed, regions = config.tp2e, config.seed, listed_regions(config, store)
     visits = dataset.load(config, store, regions)
     known = visits.regions["region"]
     if known.empty:
         return _no_map(config, regions)
 
+    visits = visits.with_categories(visits.visited)
     adjacent = dataset.neighbours(np.asarray(visits.regions.geometry.array))
     embed, curves = network.fit(visits.pooled, dataset.rings(adjacent, visits.pooled, settings.rings), settings, seed)
-    zoning = extract(visits, embed, adjacent, settings, seed)
+    backed_until = _backing(config, store, known)
+    zoning = extract(visits, embed, adjacent, backed_until, settings, seed)
     progress(f"tp2e: {len(zoning.starts):,} zones over {len(known):,} regions; scoring the baselines")
-    plain = extract(visits, lambda x: (shares(x), x.sum(axis=2)), adjacent, settings, seed)
+    plain = extract(visits, lambda x: (shares(x), x.sum(axis=2)), adjacent, backed_until, settings, seed)
 
     # Zones are contiguous and the baselines' classes are not, so all are compared as the same number of types.
     patterns = _zone_patterns(zoning)
@@ -50,9 +54,9 @@ def train(config: Config, store: Store) -> Outcome:
         for name, (points, more) in others.items()
     ]
 
-    public = pd.DataFrame(patterns).groupby(kind).mean()[publishable(config, store, known, kind)].round(3)
+    public = pd.DataFrame(patterns).groupby(kind).mean()[_is_backed(backed_until, kind)].round(3)
     model = ThemeModel(embed.network, visits.categories, settings.rings, public) if len(public) else None
-    outcome = _described(config, store, regions, visits, zoning, kind)
+    outcome = _described(config, store, regions, visits, zoning, kind, _is_backed(backed_until, zoning.zone))
     curves = {f"{name}/autoencoder": losses for name, losses in curves.items()}
     own = outcome.runs[0]
     own = replace(own, params=dict(settings) | {"types": types} | own.params, curves=curves | own.curves, model=model)
@@ -61,20 +65,36 @@ def train(config: Config, store: Store) -> Outcome:
 
 def label(config: Config, store: Store, model: ThemeModel) -> Outcome:
     """The model gives the codes and the types. Spans and zones are found anew, since they follow this city's map."""
-    regions = store.read_geo("regions")
+    regions = listed_regions(config, store)
     visits = model.in_own_order(dataset.load(config, store, regions))
     if visits.regions.empty:
         return _no_map(config, regions)
     adjacent = dataset.neighbours(np.asarray(visits.regions.geometry.array))
-    zoning = extract(visits, model.embedding(adjacent, visits.pooled), adjacent, config.tp2e, config.seed)
-    return _described(config, store, regions, visits, zoning, model.type_of(_zone_patterns(zoning)))
+    backed_until = _backing(config, store, visits.regions["region"])
+    zoning = extract(visits, model.embedding(adjacent, visits.pooled), adjacent, backed_until, config.tp2e, config.seed)
+    kind = model.type_of(_zone_patterns(zoning))
+    return _described(config, store, regions, visits, zoning, kind, _is_backed(backed_until, zoning.zone))
+
+
+def _backing(config: Config, store: Store, ids: pd.Series) -> Callable[[np.ndarray], np.ndarray]:
+    return partial(dataset.trip_support(config, store, ids).backed_until, weekdays=config.tp2e.weekdays)
+
+
+def _is_backed(backed_until: Callable[[np.ndarray], np.ndarray], group: np.ndarray) -> np.ndarray:
+    """For each group that has members, over its whole day."""
+    return backed_until(np.unique(group, return_inverse=True)[1])[:, 0] <= 24
 
 
 def _described(
-    config: Config, store: Store, regions: GeoDataFrame, visits: Visits, zoning: Zoning, kind: np.ndarray
+    config: Config,
+    store: Store,
+    regions: GeoDataFrame,
+    visits: Visits,
+    zoning: Zoning,
+    kind: np.ndarray,
+    shown: np.ndarray,
 ) -> Outcome:
     known = visits.regions["region"]
-    shown = publishable(config, store, known, zoning.zone).to_numpy()
     spans, by_theme = themes.describe(config, visits, zoning, shown)
     spans.insert(1, "type", pd.Series(kind).groupby(zoning.zone).first().to_numpy()[spans["zone"]])
     zones = _every_region(regions, themes.by_region(visits, zoning, spans))

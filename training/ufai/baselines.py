@@ -43,17 +43,15 @@ class LinearSvm:
         return softmax(np.column_stack([1 - votes, votes]) if votes.ndim == 1 else votes, axis=1)
 
 
-class BlurredNeighbours:
-    """k-NN is published with its training rows, so it keeps of each only a few rounded principal components."""
+class Neighbours:
+    """k-NN on a few principal components, with the classes balanced."""
 
     def __init__(self, n_neighbors: int, random_state: int) -> None:
         self.n_neighbors, self.random_state = n_neighbors, random_state
 
     def fit(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> Self:
         self.axes = PCA(int(np.clip(len(x) // 10, 1, 12)), random_state=self.random_state).fit(x)
-        points = self.axes.transform(x).round(1)
-        order = np.lexsort(points.T)  # a row's position would name its region
-        self.neighbours = KNeighborsClassifier(min(self.n_neighbors, len(x))).fit(points[order], y[order])
+        self.neighbours = KNeighborsClassifier(min(self.n_neighbors, len(x))).fit(self.axes.transform(x), y)
         self.classes_, first = np.unique(y, return_index=True)
         self.class_weights = sample_weight[first]
         return self
@@ -77,7 +75,7 @@ BASELINES = {
     "random_forest": Baseline(RandomForestClassifier, {"n_estimators": 50}, "min_samples_leaf", (8, 2)),
     "linear_svm": Baseline(LinearSvm, {"dual": False, "tol": 0.01}, "C", (0.001, 0.01, 0.1)),
     "naive_bayes": Baseline(MultinomialNB, {}, "alpha", (1, 0.01), seeded=False),
-    "knn": Baseline(BlurredNeighbours, {}, "n_neighbors", (25, 5)),
+    "knn": Baseline(Neighbours, {}, "n_neighbors", (25, 5)),
     "logistic_regression": Baseline(LogisticRegression, {"max_iter": 200, "tol": 0.001}, "C", (0.01, 0.1, 1)),
     "gradient_boosting": Baseline(
         GradientBoostingClassifier,
@@ -86,6 +84,8 @@ BASELINES = {
         (2, 4),
     ),
 }
+# Their models are training weeks, or mean weeks in which a quiet hour may be one person's.
+UNPUBLISHED = ("knn", "naive_bayes")
 
 
 def pooled(x: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.methods import Scoring
+from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import Batch, read_batches
 from citytide.storage.store import Store
 from citytide.training.ufai.weeks import Layout, Weeks
@@ -19,8 +19,8 @@ _BATCH_ROWS = 2048
 class Dataset:
     """Regions are positions in `ids`. `enough` says which of them have enough data to be labelled."""
 
-    def __init__(self, store: Store, ids: pd.Series, scoring: Scoring) -> None:
-        facts = store.committed(TABLE).facts
+    def __init__(self, store: Store, ids: pd.Series, config: Config, may_label: np.ndarray) -> None:
+        facts, scoring = store.committed(TABLE).facts, config.scoring
         self._store, self._ids = store, pd.Index(ids)
         self.layout = Layout(tuple(facts["channels"]), facts["slots"])
         self._weeks = Weeks(self.layout, len(ids))
@@ -30,6 +30,11 @@ class Dataset:
             seen.append((batch["region"], self._weeks.observe(batch["region"], batch["x"], batch["covered"])))
             # The same people come back each week, so their numbers don't add up as events do.
             (np.maximum if people else np.add).at(support, batch["region"], batch["support"])
+        if not may_label.any():
+            raise CitytideError(
+                f"No region has {config.privacy.min_count} people (privacy.min_count), so none may get a label. "
+                "Add data, or use larger regions."
+            )
         if not self._weeks.best_coverage:
             raise CitytideError(
                 "No region has activity on an ordinary day. Check that the regions cover the records, "
@@ -38,8 +43,9 @@ class Dataset:
         region, coverage = map(np.concatenate, zip(*seen, strict=True))
         self._usable_weeks = np.bincount(region[self._weeks.usable(coverage)], minlength=len(ids))
         self.enough = (support >= (scoring.min_people if people else scoring.min_events)) & (self._usable_weeks > 0)
+        self.enough &= may_label
         too_few = (
-            f"fewer than {scoring.min_people:g} people in its busiest week"
+            f"fewer than {config.min_people:g} people"
             if people
             else f"fewer than {scoring.min_events:g} arrivals and departures in all"
         )

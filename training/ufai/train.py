@@ -9,13 +9,14 @@ import pandas as pd
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.store import Store
+from citytide.storage.support import Support, listed_regions
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.loop import device
 from citytide.training.outcome import Outcome, Run, progress
 from citytide.training.reuse import classified
 from citytide.training.scoring import score
-from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
+from citytide.training.ufai.baselines import BASELINES, UNPUBLISHED, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
 from citytide.training.ufai.model import WeekModel
 from citytide.training.ufai.network import fit_network
@@ -23,9 +24,9 @@ from citytide.training.ufai.weeks import Votes
 
 
 def train(config: Config, store: Store) -> Outcome:
-    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
+    regions = listed_regions(config, store)
     labels = store.read("labels").to_pandas()
-    dataset = Dataset(store, regions["region"], config.scoring)
+    dataset = _dataset(config, store, regions)
     labelled = labelled_regions(regions, labels, dataset.enough, config.scoring.folds, config.seed)
     fitted = list(_fit_all(dataset, labelled, config))
 
@@ -42,7 +43,7 @@ def train(config: Config, store: Store) -> Outcome:
         metrics, details = score(
             labelled, tally.winners[labelled.rows], tally.probabilities[labelled.rows], config.seed
         )
-        runs.append(replace(run, metrics=metrics, details=details, model=model))
+        runs.append(replace(run, metrics=metrics, details=details, model=None if run.name in UNPUBLISHED else model))
     zones = regions.join(fitted[0][1].labels(votes[0])).assign(
         given_label=regions["region"].map(labels.set_index("region")["label"]), held_out=fold >= 0
     )
@@ -54,8 +55,8 @@ def train(config: Config, store: Store) -> Outcome:
 
 
 def label(config: Config, store: Store, model: WeekModel) -> Outcome:
-    regions = store.read_geo("regions").sort_values("region", ignore_index=True)
-    dataset = Dataset(store, regions["region"], config.scoring)
+    regions = listed_regions(config, store)
+    dataset = _dataset(config, store, regions)
     if dataset.layout != model.layout:
         raise CitytideError(
             f"It takes weeks of {model.layout}, and this city's have {dataset.layout}. "
@@ -66,6 +67,10 @@ def label(config: Config, store: Store, model: WeekModel) -> Outcome:
         votes.add(region, model.probabilities(inputs, np.full(len(region), -1)))
     probabilities = pd.DataFrame(votes.probabilities, columns=model.classes)
     return classified(config, store, "ufai", regions.join(model.labels(votes)), probabilities, [dataset.rule])
+
+
+def _dataset(config: Config, store: Store, regions: pd.DataFrame) -> Dataset:
+    return Dataset(store, regions["region"], config, Support(config, store, regions["region"]).may_label)
 
 
 def _fit_all(dataset: Dataset, labelled: Labelled, config: Config) -> Iterator[tuple[Run, WeekModel]]:

@@ -1,0 +1,42 @@
+"""The `flows` table summed by hour of the day."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from citytide.storage.store import Store, read_parts
+from citytide.udfs.columns import filled, positions_in
+
+
+def hourly_flows(
+    store: Store, regions: pd.Series, weekdays: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Arrivals and departures (region × hour) on these weekdays, and the days that each hour is summed over.
+
+    Outages, holidays and hours outside the data are neither summed nor counted.
+    """
+    facts = store.committed("flows").facts
+    key, (days, covered) = "date" if "covered" in facts else "weekday", _covered(facts, weekdays)
+    names, sums = pa.array(regions, pa.string()), np.zeros((2, len(regions) * 24))
+    for path in store.paths("flows"):
+        rows = read_parts("flows", [path], coded=["region"])
+        day, region = positions_in(rows[key].cast(pa.int32()), days), positions_in(rows["region"], names)
+        hour = filled(rows["hour"], 0)
+        kept = (region >= 0) & covered[day, hour]
+        for total, column in zip(sums, ("arrivals", "departures"), strict=True):
+            np.add.at(total, region[kept] * 24 + hour[kept], filled(rows[column], 0)[kept])
+    arrivals, departures = sums.reshape(2, -1, 24)
+    return arrivals, departures, covered.sum(axis=0)
+
+
+def _covered(facts: dict[str, Any], weekdays: Sequence[int]) -> tuple[pa.Array, np.ndarray]:
+    """The chosen days and their hours, with a last, empty row for any other day."""
+    if "covered" in facts:
+        dates = [(np.datetime64(date), flags) for date, flags in facts["covered"]]
+        days = {int(date.astype(int)): flags for date, flags in dates if date.item().weekday() in weekdays}
+    else:
+        days = {day: "1" * 24 for day in facts["weekdays"] if day in weekdays}
+    return pa.array(days, pa.int32()), np.array([list(flags) for flags in (*days.values(), "0" * 24)]) == "1"

@@ -1,0 +1,45 @@
+"""A file of people's raw ids, as `citytide forget` takes it."""
+
+from dataclasses import replace
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.inputs import Input
+from citytide.conf.roles import PERSONAL, RECORD_INPUTS, plain_name, synonyms
+from citytide.conf.settings import Config
+from citytide.storage.reading.clock import Clock
+from citytide.storage.reading.formats import open_any
+from citytide.storage.reading.layout import Layout
+from citytide.storage.reading.listing import list_files
+from citytide.storage.reading.parser import Parser
+from citytide.storage.reading.source import Piece, Source
+from citytide.storage.reading.text import TextFile
+
+_NAME = "people"
+_MOST_COLUMNS = 12
+
+
+def read_ids(config: Config, path: str) -> list[str]:
+    """The column that is named like a user's or a vehicle's, or else the first."""
+    given, titles, pieces = Input(path=path), _titles(config), list[Piece]()
+    for entry in list_files(given.path):
+        if not (opened := open_any(entry, given, frozenset(titles), _NAME, config.timezone)):
+            continue
+        file, spans = opened
+        column = next((name for title in titles for name in file.names if plain_name(name) == title), None)
+        if column is None and isinstance(file, TextFile):  # no line may pass for a title, or its id would stay
+            separator = "," if file.layout.separator == " " else file.layout.separator
+            names = tuple(f"column_{number + 1}" for number in range(max(len(file.names), _MOST_COLUMNS)))
+            file = replace(file, layout=Layout(separator, names, 0, None, file.layout.padded), least_columns=1)
+        parser = Parser(_NAME, ("user",), {"user": (column or file.names[0],)}, Clock(config.timezone, None))
+        pieces += [Piece(file, span, parser) for span in spans]
+    source = pieces and Source(_NAME, path, frozenset({"user"}), pieces, pieces[0].parser)
+    if not (ids := source.table()["user"].to_pylist() if source else []):
+        raise CitytideError(f"{path} holds no ids. Put one on each line.")
+    return ids
+
+
+def _titles(config: Config) -> list[str]:
+    inputs = filter(None, map(config.input, sorted(RECORD_INPUTS)))
+    own = [name for given in inputs for role, name in given.columns.items() if role in PERSONAL]
+    usual = [columns[0] for role in sorted(PERSONAL) for columns in synonyms(_NAME, role)]
+    return [*(plain_name(name) for name in own if isinstance(name, str) and name != "$file"), *usual]
