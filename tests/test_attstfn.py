@@ -1,5 +1,3 @@
-import pickle
-
 import geopandas
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from citytide.conf.attstfn import Attstfn
 from citytide.conf.errors import CitytideError
 from citytide.storage.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
+from citytide.training import model_files
 from citytide.training.attstfn import dataset, layers
 from citytide.training.attstfn.areas import areas, diagonal_areas, spread_of
 from citytide.training.attstfn.model import Scales, log_areas
@@ -158,13 +157,13 @@ def test_planted_uses_are_found_and_thin_regions_are_unknown(default):
 
 def test_the_logged_model_repeats_the_map_from_raw_rows(default):
     outcome, _, rows = default
-    pickled = pickle.dumps(outcome.runs[0].model)
-    judged = pickle.loads(pickled)(rows)
+    stored = model_files.dumps(outcome.runs[0].model)
+    judged = model_files.loads(stored)(rows)
     unlabelled = outcome.zones[-8:].set_index("region")
     own = judged.groupby(rows["origin"]).first().loc[unlabelled.index]
     assert own["origin_label"].tolist() == unlabelled["label"].tolist()
     assert own["origin_confidence"].to_numpy() == pytest.approx(unlabelled["confidence"].to_numpy(), abs=1e-5)
-    assert b"r0005" not in pickled
+    assert b"r0005" not in stored["model.json"]
 
 
 def test_a_folds_predictions_depend_neither_on_its_labels_nor_on_the_order_of_rows(default, tmp_path):

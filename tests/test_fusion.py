@@ -1,6 +1,5 @@
 import datetime
 import json
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ import citytide
 from citytide.conf.fusion import Change
 from citytide.storage.results import write_result
 from citytide.storage.store import Store
+from citytide.training import model_files
 from citytide.training.folds import Labelled
 from citytide.training.fusion import change, train
 from citytide.training.fusion.evidence import read_evidence
@@ -135,13 +135,13 @@ def test_from_no_labels_to_a_filled_in_worksheet(config, tmp_path):
 
 def test_a_model_labels_as_it_did_and_names_no_region(config):
     outcome = train.train(config, store := Store(config.output))
-    pickled = pickle.dumps(outcome.runs[0].model)
-    assert b"50N_" not in pickled
-    reused = train.label(config, store, pickle.loads(pickled)).zones
+    stored = model_files.dumps(outcome.runs[0].model)
+    assert b"50N_" not in stored["model.json"]
+    reused = train.label(config, store, model_files.loads(stored)).zones
     assert (reused["label"] == outcome.zones["label"]).mean() > 0.8 and not reused["held_out"].any()
     without_pois = config.model_copy(update={"inputs": config.inputs.model_copy(update={"pois": None})})
     with pytest.raises(citytide.CitytideError, match="It learnt from POIs"):
-        train.label(without_pois, store, pickle.loads(pickled))
+        train.label(without_pois, store, model_files.loads(stored))
 
 
 def test_the_ordered_family_finds_the_middle_class_and_its_chances():

@@ -1,7 +1,6 @@
 """Registered models label other cities, through a real `mlflow server` on loopback and through an output's own file."""
 
 import os
-import pickle
 import shutil
 import signal
 import socket
@@ -26,13 +25,14 @@ from citytide.plan import fingerprint, make_plan, recipe
 from citytide.report import write_report
 from citytide.storage.results import read_summary, result_path
 from citytide.storage.store import Store
-from citytide.training import METHODS, loop, pinned, registry, stores, tracking
+from citytide.training import METHODS, loop, model_files, pinned, registry, stores, tracking
 from citytide.training.compare import compare
 from citytide.training.dpmm import train as dpmm
-from citytide.training.outcome import Run, Training
+from citytide.training.outcome import LABELS, Run, Signature, Training
 from citytide.training.publish import run_methods
 from citytide.training.ufai import train as ufai
 
+STORED = {"model.json": b"null", "weights.npz": b""}, Signature({"x": "any"}, LABELS)
 BOTH = {"ufai": "print-1", "dpmm": "print-2"}
 
 
@@ -95,7 +95,7 @@ def first(server, tmp_path_factory):
 @pytest.fixture(scope="module")
 def models(first):
     asking = changed(first, models={method: f"models:/citytide-{method}/1" for method in BOTH})
-    return {method: pickle.loads(registry.fetch(asking, method)[1]) for method in BOTH}
+    return {method: model_files.loads(registry.fetch(asking, method)[1]) for method in BOTH}
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +149,7 @@ def test_a_moved_alias_makes_the_result_stale_and_a_pinned_run_ignores_it(first)
     client, store = tracking.connect(first), Store(first.output)
     tracking.open_experiment(first)
     for _ in range(2):
-        tracking.log_run(Training("1", "other", "f", {}, {}, "moving"), Run("other", "method", {}, {}), b"model", {})
+        tracking.log_run(Training("1", "other", "f", {}, {}, "moving"), Run("other", "method", {}, {}), STORED, {})
     config, prints = changed(first, models={"ufai": "models:/moving@live"}), []
     for version in "121":
         client.set_registered_model_alias("moving", "live", version)
@@ -181,7 +181,7 @@ def test_another_output_serves_as_the_registry_even_after_a_move(tmp_path):
     config = load_config({"timezone": "UTC", "output": tmp_path / "old"})
     (tmp_path / "old").mkdir()
     tracking.open_experiment(config)
-    tracking.log_run(Training("1", "ufai", "f", {}, {}, "own"), Run("ufai", "method", {}, {}), b"weights", {})
+    tracking.log_run(Training("1", "ufai", "f", {}, {}, "own"), Run("ufai", "method", {}, {}), STORED, {})
     del os.environ["MLFLOW_TRACKING_URI"]  # which logging in this process set
     other = changed(config, output=tmp_path / "other", models={"ufai": "models:/own/latest"})
     with pytest.raises(CitytideError, match=r"no registry at .*other/mlflow\.db"):

@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -14,6 +12,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
+from citytide.training import model_files
 from citytide.training.tp2e import baselines, dataset, extraction, growth, network, themes
 from citytide.training.tp2e.dataset import shares
 from citytide.training.tp2e.train import label, train
@@ -178,7 +177,7 @@ def test_the_model_finds_its_types_in_a_city_that_orders_the_categories_otherwis
     outcome = trained(tmp_path / "a", squares(81), random.poisson(4 * days[first, None] + 0.3, (81, 7, 24, 4)))
     types = outcome.zones.drop_duplicates("region")["type"].to_numpy()[[13, 40, 67]]
     assert len(set(types)) == 3
-    model = pickle.loads(pickle.dumps(outcome.runs[0].model))
+    model = model_files.loads(model_files.dumps(outcome.runs[0].model))
 
     monkeypatch.delattr(network, "fit")
     x, regions = random.poisson(4 * days[second, None] + 0.3, (36, 7, 24, 4)), squares(36)

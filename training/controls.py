@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from citytide.training.folds import Labelled, on_sphere
-from citytide.training.outcome import Run
+from citytide.training.outcome import LABELS, Run, Signature
 from citytide.training.scoring import class_probabilities, score
 
 
@@ -19,6 +19,8 @@ class Control:
 
     estimator: Any
     classes: list[str]
+
+    signature = Signature({"lon?": "double", "lat?": "double"}, LABELS)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         lon_lat = rows.reindex(columns=["lon", "lat"]).to_numpy(float)

@@ -45,6 +45,15 @@ def seeded(build: Callable[[], Network], seed: int) -> Network:
     return build().to(device())
 
 
+def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+
+
+def with_weights(network: Network, weights: dict[str, np.ndarray]) -> Network:
+    network.load_state_dict({name: torch.as_tensor(array) for name, array in weights.items()})
+    return network.eval()
+
+
 def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule) -> Iterator[float]:
     """Train, pausing in evaluation mode after each epoch with its mean loss."""
     # Other losses compare a batch's rows with each other, so shares of a batch would not add up to it.

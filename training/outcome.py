@@ -3,11 +3,21 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from pandas import DataFrame
+
+
+class Signature(NamedTuple):
+    """The columns that a model takes and gives, with their MLflow types. A name that ends in ? is optional."""
+
+    takes: dict[str, str]
+    gives: dict[str, str]
+
+
+LABELS = {"label": "string", "confidence": "double"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,7 @@ class Run:
     metrics: dict[str, float]
     details: dict[str, Any] = field(default_factory=dict)  # per-class figures, confusion matrix, ROC curves
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value per epoch
-    model: "Callable[[DataFrame], DataFrame] | None" = None  # picklable; from raw table rows to labels
+    model: "Callable[[DataFrame], DataFrame] | None" = None  # see `model_files`; from raw table rows to labels
     charts: dict[str, str] = field(default_factory=dict)  # SVG by title, for MLflow; the report shows the method's
 
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pickle
 import threading
 import time
 import uuid
@@ -16,7 +15,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.results import read_summary, write_result, write_summary
 from citytide.storage.store import Store
-from citytide.training import METHODS
+from citytide.training import METHODS, model_files
 from citytide.training.artifacts import run_files
 from citytide.training.outcome import Outcome, Run, Training, progress
 from citytide.training.stores import require_tracking
@@ -41,8 +40,8 @@ def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> l
                 if METHODS[method].trains(config):
                     model, outcome = None, module.train(config, store)
                 else:
-                    model, pickled = logger.submit(_call, "registry", "fetch", config, method).result()
-                    outcome = _label(module, config, store, method, model, pickled)
+                    model, stored = logger.submit(_call, "registry", "fetch", config, method).result()
+                    outcome = _label(module, config, store, method, model, model_files.loads(stored))
             except CitytideError as error:
                 faults.append(str(error))
                 continue
@@ -62,9 +61,9 @@ def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> l
     return faults
 
 
-def _label(module: ModuleType, config: Config, store: Store, method: str, model: str, pickled: bytes) -> Outcome:
+def _label(module: ModuleType, config: Config, store: Store, method: str, model: str, fitted: Any) -> Outcome:
     try:
-        outcome: Outcome = module.label(config, store, pickle.loads(pickled))
+        outcome: Outcome = module.label(config, store, fitted)
     except CitytideError as error:
         raise CitytideError(f"{method} cannot label this city with {model}. {error}") from None
     own, *others = outcome.runs
@@ -95,7 +94,7 @@ def _log(
     places: list[dict[str, Any]] = []
     for run, texts in zip(runs, files, strict=True):
         parent = places[0]["run_id"] if run.role == "trial" else None
-        model = run.model and pickle.dumps(run.model)
+        model = run.model and (model_files.dumps(run.model), getattr(run.model, "signature"))  # noqa: B009
         logged = logger.submit(_call, "tracking", "log_run", training, replace(run, model=None), model, texts, parent)
         place = logged.result()
         places += [] if parent else [place]

@@ -10,6 +10,7 @@ from typing import Any
 from citytide.conf.errors import CitytideError
 from citytide.conf.methods import MODEL_URI
 from citytide.conf.settings import Config
+from citytide.training import model_files
 from citytide.training.stores import ARTIFACTS, STORE_FILE, local_store, named_uri, sqlite_file
 from citytide.training.tracking import MODEL_FORMAT, client_of, mlflow, patience, sqlite_uri
 
@@ -50,8 +51,8 @@ def resolve(config: Config, method: str) -> Version:
     return Version(f"models:/{name}/{version.version}", str(version.source), files, registry)
 
 
-def fetch(config: Config, method: str) -> tuple[str, bytes]:
-    """The version's URI and its pickle. What it is gets checked before any of it is unpickled."""
+def fetch(config: Config, method: str) -> tuple[str, dict[str, bytes]]:
+    """The version's URI, and its files in today's format."""
     version = resolve(config, method)
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         try:
@@ -66,7 +67,9 @@ def fetch(config: Config, method: str) -> tuple[str, bytes]:
             ) from None
         if fault := _misfit(about, method):
             raise CitytideError(f"models.{method}: {version.uri} {fault}")
-        return version.uri, mlflow.pyfunc.load_model(folder).unwrap_python_model().pickled
+        if about["citytide.format"] == 1:
+            return version.uri, model_files.dumps(mlflow.pyfunc.load_model(folder).unwrap_python_model().model)
+        return version.uri, model_files.read(Path(folder) / "data" / "model")
 
 
 def _misfit(about: dict[str, Any], method: str) -> str | None:
@@ -74,8 +77,8 @@ def _misfit(about: dict[str, Any], method: str) -> str | None:
         return f"is not the model of a citytide method. Name one that `citytide run CITY.yaml {method}` registered."
     if about["citytide.method"] != method:
         return f"is a model of {about['citytide.method']}. Name one of {method}."
-    if about["citytide.format"] != MODEL_FORMAT:
-        return "was trained by a citytide whose models this one cannot read. Use that release, or train again."
+    if about["citytide.format"] > MODEL_FORMAT:
+        return "was trained by a newer citytide. Upgrade to use it."
     return None
 
 

@@ -2,14 +2,14 @@
 
 import logging
 import os
-import pickle
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -17,19 +17,20 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 import mlflow
-import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, Metric
-from mlflow.pyfunc import PythonModel
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.training.outcome import Run, Training, progress
+from citytide.training.outcome import Run, Signature, Training, progress
+from citytide.training.own_wheel import own_wheel
 from citytide.training.stores import artifact_location, is_server, local_store, named_uri
 
-MODEL_FORMAT = 1  # rises when a logged class changes its fields
-_MODEL_LIBRARIES = ("numpy", "pandas", "scikit-learn", "scipy", "torch")
+MODEL_FORMAT = 2  # 1 was a pickle
+_MODEL_LIBRARIES = ("numpy", "pandas", "scipy", "torch")
 
 
 def sqlite_uri(path: Path | None) -> str:
@@ -106,9 +107,13 @@ def open_experiment(config: Config) -> None:
 
 @_faults_in_words()
 def log_run(
-    training: Training, run: Run, model: bytes | None, files: dict[str, str], parent: str | None = None
+    training: Training,
+    run: Run,
+    model: tuple[dict[str, bytes], Signature] | None,
+    files: dict[str, str],
+    parent: str | None = None,
 ) -> dict[str, str | None]:
-    """Log a run with its pickled model and its text files, and say where they went."""
+    """Log a run with its model's files and signature, and its text files, and say where they went."""
     tags = {"method": training.method, "role": run.role, "training": training.id, "fingerprint": training.fingerprint}
     tags = {f"citytide.{name}": value for name, value in (tags | {"model": training.model}).items() if value}
     with (
@@ -117,13 +122,7 @@ def log_run(
     ):
         client, run_id, logged = client_of(mlflow.get_tracking_uri()), active.info.run_id, None
         if model:  # before the metrics, each of which log_model would look up and copy
-            logged = mlflow.pyfunc.log_model(
-                name=run.name,
-                python_model=LoggedModel(model),
-                signature=False,
-                metadata=tags | {"citytide.format": MODEL_FORMAT},
-                pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _MODEL_LIBRARIES],
-            )
+            logged = _log_model(run.name, *model, tags)
         mlflow.log_params(training.params | run.params)
         series = {name: [value] for name, value in run.metrics.items()} | run.curves
         now = active.info.start_time
@@ -140,6 +139,32 @@ def log_run(
     if logged and training.register_as and run.role == "method":
         registered = _register(client, training.register_as, logged, training.method)
     return {"run_id": run_id, "model_uri": logged and logged.model_uri, "registered": registered}
+
+
+def _log_model(name: str, files: dict[str, bytes], signature: Signature, tags: dict[str, str]) -> Any:
+    wheel, content = own_wheel()
+    with TemporaryDirectory() as scratch:
+        (folder := Path(scratch) / "model").mkdir()
+        for file, own in (files | {wheel: content}).items():
+            (folder / file).write_bytes(own)
+        pinned = [f"{library}=={version(library).partition('+')[0]}" for library in _MODEL_LIBRARIES]
+        return mlflow.pyfunc.log_model(
+            name=name,
+            loader_module="citytide.mlflow_model",
+            data_path=folder,
+            signature=ModelSignature(*map(_schema, signature)),
+            metadata=tags | {"citytide.format": MODEL_FORMAT},
+            pip_requirements=[f"./data/model/{wheel}", *pinned],
+        )
+
+
+def _schema(columns: dict[str, str]) -> Schema:
+    return Schema(
+        [
+            ColSpec(AnyType() if kind == "any" else kind, name.removesuffix("?"), required=not name.endswith("?"))
+            for name, kind in columns.items()
+        ]
+    )
 
 
 def _register(client: mlflow.MlflowClient, name: str, logged: Any, method: str) -> str | None:
@@ -160,15 +185,7 @@ def _register(client: mlflow.MlflowClient, name: str, logged: Any, method: str) 
     return f"models:/{name}/{number.version}"
 
 
-class LoggedModel(PythonModel):
-    """Holds a model as bytes until it is used, so that logging it imports none of its libraries."""
-
-    def __init__(self, pickled: bytes) -> None:
-        self.pickled = pickled
-
-    @cached_property
-    def model(self) -> Any:
-        return pickle.loads(self.pickled)
-
-    def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        return self.model(model_input)
+def __getattr__(name: str) -> Any:
+    if name != "LoggedModel":  # which the models of release 0.2.0 look for here
+        raise AttributeError(name)
+    return import_module("citytide.training.pickled_models").LoggedModel

@@ -2,13 +2,12 @@
 
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 from releases import RELEASES, run_release
 
 import citytide
-from citytide.training import tracking
+from citytide.training import model_files, tracking
 from citytide.training.compare import compare
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -40,6 +39,21 @@ Path("expected").mkdir()
 for name in (*SCHEMAS, *(path.stem for path in output.glob("results/*.parquet"))):
     if name != "attributes":
         citytide.read(output, name).to_pickle(f"expected/{{name}}.pickle")
+
+import json
+from citytide.training.tracking import mlflow
+mlflow.set_tracking_uri(f"sqlite:///{{output}}/mlflow.db")
+shapes = citytide.read(output, "regions").set_index("region").geometry
+rows = dict(zip({MODELS}, (citytide.read(output, name) for name in ("regions", "region_weeks", "flows", "visits", "transfers"))))
+rows["fusion"] = pd.DataFrame({{"config": [str(city)]}})
+rows["tp2e"]["geometry"] = shapes[rows["tp2e"]["region"]].to_numpy()
+answers = []
+for method in {MODELS}:
+    for run in json.loads((output / "results" / f"{{method}}.json").read_text())["runs"]:
+        own = pd.DataFrame({{"lon": shapes.centroid.x, "lat": shapes.centroid.y}}) if run["role"] == "control" else rows[method]
+        if run["model_uri"]:
+            answers.append((method, run["name"], run["model_uri"], own, mlflow.pyfunc.load_model(run["model_uri"]).predict(own)))
+pd.to_pickle(answers, "answers.pickle")
 """
 
 
@@ -65,17 +79,22 @@ def test_every_table_result_and_run_opens_whole(released):
     assert all(f"{method}, trained" in said for method in MODELS)
 
 
-def test_a_model_labels_rows_in_mlflow_as_it_did(released):
-    uri = f"sqlite:///{released}/city/out/mlflow.db"
-    model = tracking.mlflow.pyfunc.load_model(
-        tracking.client_of(uri).get_model_version_download_uri("citytide-ufai", 1)
-    )
-    weeks, then = expected(released, "region_weeks"), expected(released, "ufai").set_index("region")
-    found = weeks[["region"]].join(model.predict(weeks)).drop_duplicates("region").set_index("region")
-    then = then[~then["held_out"] & (then["label"] != "unknown")]  # the others were labelled by one fold's network
-    assert len(then) > 3
-    assert found["label"][then.index].tolist() == then["label"].tolist()
-    np.testing.assert_allclose(found["confidence"][then.index], then["confidence"], rtol=1e-4)
+def test_every_model_gives_the_labels_that_it_gave(released, monkeypatch):
+    """As it lies, and once it has been turned into today's files."""
+    city = released / "city" / "CITY.yaml"
+    citytide.run(city, "support", "profiles")  # fusion reads the tables themselves
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{released}/city/out/mlflow.db")
+    answers = pd.read_pickle(released / "answers.pickle")
+    assert len(answers) == 18
+    for method, name, uri, rows, then in answers:
+        logged = tracking.mlflow.pyfunc.load_model(uri)
+        converted = [] if name == "knn" else [model_files.loads(model_files.dumps(logged.unwrap_python_model().model))]
+        for now in (model(rows) for model in (logged.predict, *converted)):
+            if name == "fusion":  # quiet regions are now left out, and their neighbours miss them a little
+                both = then.merge(now[now["label"] != "unknown"], on="region")
+                assert len(both) > 300 and (both["label_x"] == both["label_y"]).mean() > 0.98
+            else:
+                pd.testing.assert_frame_equal(now, then, check_dtype=False, atol=1e-5, obj=f"{method}: {name}")
 
 
 def test_another_day_is_added_and_the_registered_models_label_it(released):

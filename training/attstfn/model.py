@@ -13,6 +13,7 @@ from citytide.storage.results import UNKNOWN
 from citytide.training import loop
 from citytide.training.attstfn.areas import areas, spread_of
 from citytide.training.attstfn.dataset import ENDS, Samples, Transfers, rows, series
+from citytide.training.outcome import LABELS, Signature
 
 _TINY_AREA = 1e-12
 _SAME_SIZE = 0.05  # in the standard deviation of log areas; a grid's are under 0.01
@@ -75,6 +76,12 @@ class TransferModel:
     encoding: Encoding
     classes: list[str]
     members: dict[str, list[nn.Module]]  # member i never saw fold i
+
+    signature = Signature(
+        {"hour": "long", "origin": "any", "destination": "any", "rate": "double"}
+        | {"count?": "double", "origin_geometry?": "any", "destination_geometry?": "any"},
+        {f"{end}_{name}": kind for end in ENDS for name, kind in LABELS.items()},
+    )
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
         """The label and confidence of each row's two ends. A region is judged on all the rows that name it."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -55,6 +56,20 @@ class Network(nn.Module):
         self.temporal = temporal(inputs, channels)
         self.attention = AttentionPooling(channels) if attends else None
         self.output = nn.Linear(channels, classes)
+
+    def stored(self) -> dict[str, Any]:
+        cell = type(getattr(self.temporal, "cell", None))
+        design = next(
+            name
+            for name, (temporal, attends) in DESIGNS.items()
+            if attends == bool(self.attention)
+            and (type(self.temporal) is temporal or cell in getattr(temporal, "args", ()))
+        )
+        return {"design": design, "form": self.form, "weights": loop.weights_of(self)}
+
+    @classmethod
+    def from_stored(cls, design: str, form: Form, weights: dict[str, np.ndarray]) -> Self:
+        return loop.with_weights(cls(design, form, weights["centre"][None], *weights["output.weight"].shape), weights)
 
     def forward(self, x: Tensor) -> Tensor:
         x = ((x - self.centre) / self.spread).clamp(-_MAX_Z, _MAX_Z)

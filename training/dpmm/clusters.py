@@ -13,6 +13,7 @@ from citytide.storage.withholding import pooled
 from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.model import Fit, sample_of, weighted_means
 from citytide.training.dpmm.multiplier import as_counts, fit_totals
+from citytide.training.outcome import LABELS, Signature
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Clusters:
     names: np.ndarray
     sites: np.ndarray
     scaled: np.ndarray  # clusters × hours
+
+    signature = Signature({"region": "string", "hour": "long", "arrivals": "double", "departures": "double"}, LABELS)
 
     @classmethod
     def of(

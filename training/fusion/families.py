@@ -41,6 +41,15 @@ class Ordered:
         loss(minimize(loss, np.zeros(width + count - 1), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).x)
         return self
 
+    def stored(self) -> dict[str, np.ndarray]:
+        return {"classes": self.classes_, "rank": self._rank, "weights": self._weights, "cuts": self._cuts}
+
+    @classmethod
+    def from_stored(cls, classes: np.ndarray, rank: np.ndarray, weights: np.ndarray, cuts: np.ndarray) -> Self:
+        self = cls()
+        self.classes_, self._rank, self._weights, self._cuts = classes, rank, weights, cuts
+        return self
+
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
         return np.diff(expit(self._cuts - (x @ self._weights)[:, None]), axis=1)[:, self._rank]
 

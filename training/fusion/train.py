@@ -25,7 +25,7 @@ from citytide.training.fusion.rivals import ablations, forest_run
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
 from citytide.training.fusion.zones import dissolved, zone_numbers
-from citytide.training.outcome import Outcome, Run, progress
+from citytide.training.outcome import LABELS, Outcome, Run, Signature, progress
 from citytide.training.reuse import classified
 from citytide.training.scoring import score
 
@@ -36,6 +36,8 @@ class Fusion:
 
     space: Space
     model: Model
+
+    signature = Signature({"config": "string"}, {"region": "string", **LABELS, "reasons": "string"})
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Every region of the city whose CITY.yaml the one row's `config` names."""

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
 
 from citytide.conf.errors import CitytideError
+from citytide.training.outcome import Signature
 from citytide.training.tp2e import dataset
 from citytide.training.tp2e.dataset import Visits
 from citytide.training.tp2e.growth import flattened
@@ -20,6 +21,8 @@ class ThemeModel:
     categories: list[str]
     rings: int
     types: pd.DataFrame  # by type, its mean pattern; only of those that may be published
+
+    signature = Signature({"x": "any", "geometry": "any"}, {"type": "long"})
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The `type` of each row of `visits`. The rows need their `geometry`, and `x` in the order of `categories`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,6 +22,13 @@ class SparseAutoencoder(nn.Module):
         super().__init__()
         self.encoder = nn.Sequential(nn.Linear(inputs, code_size), nn.Sigmoid())
         self.decoder = nn.Linear(code_size, inputs)
+
+    def stored(self) -> dict[str, Any]:
+        return {"weights": loop.weights_of(self)}
+
+    @classmethod
+    def from_stored(cls, weights: dict[str, np.ndarray]) -> Self:
+        return loop.with_weights(cls(*weights["decoder.weight"].shape), weights)
 
 
 def sparsity(code: Tensor, target: float) -> Tensor:

@@ -4,11 +4,10 @@ import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
+from citytide.training.estimators import Pairs, as_arrays
 from citytide.training.scoring import balanced_weights, class_probabilities, macro_f1
 from citytide.training.ufai.weeks import WEEKEND, WORKING_DAYS
 
@@ -39,8 +39,18 @@ class LinearSvm:
         return self
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        votes = self.pairs.decision_function(x - self.centre)
-        return softmax(np.column_stack([1 - votes, votes]) if votes.ndim == 1 else votes, axis=1)
+        return self._as_arrays().predict_proba(x)
+
+    def _as_arrays(self) -> Pairs:
+        pairs = as_arrays(self.pairs)
+        return replace(pairs, intercepts=pairs.intercepts - self.centre @ pairs.weights)
+
+    def stored(self) -> dict[str, Pairs]:
+        return {"pairs": self._as_arrays()}
+
+    @staticmethod
+    def from_stored(pairs: Pairs) -> Pairs:
+        return pairs
 
 
 class Neighbours:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from citytide.conf.errors import CitytideError
 from citytide.storage.results import UNKNOWN
+from citytide.training.outcome import LABELS, Signature
 from citytide.training.ufai.weeks import Layout, Votes, Weeks
 
 
@@ -17,6 +18,8 @@ class WeekModel:
     layout: Layout
     classes: list[str]
     members: list[Callable[[np.ndarray], np.ndarray]]  # from inputs to probabilities; member i never saw fold i
+
+    signature = Signature({"x": "any", "covered": "any", "region?": "string"}, LABELS)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`label` and `confidence` for rows with `x` and `covered`. Rows that share a `region` vote together."""

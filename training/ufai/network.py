@@ -5,6 +5,7 @@ Ours: 3 × 3 kernels, ReLU, dropout, balanced classes, and working days shuffled
 
 import math
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -36,6 +37,17 @@ class Network(nn.Module):
             nn.Dropout(settings.dropout),
             nn.Linear(_FINAL_MAPS * math.ceil(days / 4) * math.ceil(slots / 4), classes),
         )
+
+    def stored(self) -> dict[str, Any]:
+        return {"weights": loop.weights_of(self)}
+
+    @classmethod
+    def from_stored(cls, weights: dict[str, np.ndarray]) -> Self:
+        (filters, channels, *_), (classes, width) = weights["layers.0.weight"].shape, weights["layers.8.weight"].shape
+        examples = np.zeros(
+            (1, channels, 4, 4 * width // _FINAL_MAPS), np.float32
+        )  # any shape that pools to that width
+        return loop.with_weights(cls(examples, classes, Ufai(filters=filters)), weights)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
