@@ -38,7 +38,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .mypy-tree && mkdir -p .mypy-tree/citytide
-	ln -s $(abspath $(wildcard citytide/*.py) $(PACKAGES)) .mypy-tree/citytide/
+	ln -s $(abspath $(wildcard citytide/*.py) citytide/planning $(PACKAGES)) .mypy-tree/citytide/
 	cd .mypy-tree && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache -p citytide
 
 lock:

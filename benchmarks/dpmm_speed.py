@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from citytide.conf.dpmm import Dpmm
+from citytide.conf.methods.dpmm import Dpmm
 from citytide.training.dpmm.baselines import gaussian_mixture
 from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.model import fit

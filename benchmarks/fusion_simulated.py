@@ -12,8 +12,8 @@ import geopandas
 from sklearn.metrics import f1_score
 
 import citytide
-from citytide.jobs.session import spark_session
 from citytide.jobs.simulation import simulate
+from citytide.jobs.spark.session import spark_session
 from citytide.storage.store import Store
 from citytide.training import METHODS
 from citytide.training.fusion.change import find_changes

@@ -10,7 +10,7 @@ import pandas as pd
 from measure import public_data
 
 import citytide
-from citytide.udfs.distance import metres
+from citytide.udfs.geo.distance import metres
 
 
 def stays_from(path, lon, lat):

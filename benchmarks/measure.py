@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from citytide.jobs.session import FETCHED_JAR
+from citytide.jobs.spark.session import FETCHED_JAR
 
 BIN = Path(sys.executable).parent
 SPARK_ENVIRONMENT = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}

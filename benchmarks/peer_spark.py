@@ -15,19 +15,19 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 from citytide.conf.settings import Config
-from citytide.jobs.anchors import AnchorFinder
-from citytide.jobs.feed import task_count
-from citytide.jobs.local_days import LocalDays
-from citytide.jobs.locating import make_locator
+from citytide.jobs.incremental.stored_stays import stays_table
+from citytide.jobs.inputs.input_rdd import task_count
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.shared.locating import make_locator
 from citytide.jobs.simulation.frame import TIMEZONE
-from citytide.jobs.stored_stays import stays_table
-from citytide.udfs.blocks import pack
-from citytide.udfs.cleaning import new_ledger
+from citytide.jobs.tables.stays.anchors import AnchorFinder
 from citytide.udfs.columns import filled, run_bounds, seconds
-from citytide.udfs.pseudonyms import pseudonyms
-from citytide.udfs.stays import rules_from
-from citytide.udfs.timeline import ALWAYS
-from citytide.udfs.windows import find_stays
+from citytide.udfs.mobility.stays import rules_from
+from citytide.udfs.mobility.windows import find_stays
+from citytide.udfs.records.blocks import pack
+from citytide.udfs.records.cleaning import new_ledger
+from citytide.udfs.records.pseudonyms import pseudonyms
+from citytide.udfs.time.timeline import ALWAYS
 
 
 def task(batches):

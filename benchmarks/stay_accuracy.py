@@ -15,9 +15,9 @@ from peer_fastmob import COLUMNS
 from sklearn.metrics import f1_score
 
 import citytide
-from citytide.jobs.session import spark_session
 from citytide.jobs.simulation import simulate
-from citytide.udfs.distance import metres
+from citytide.jobs.spark.session import spark_session
+from citytide.udfs.geo.distance import metres
 
 NEAR_M = (700, 500)  # masts stand up to 750 m apart, so the second mostly measures where they are
 

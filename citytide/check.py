@@ -5,9 +5,9 @@ from textwrap import indent
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
 from citytide.conf.settings import Config
-from citytide.plan import is_current, needs, obstacle, recipe, was_read_from
-from citytide.reasons import days_kept, why_stale
-from citytide.steps import DATED, STEPS
+from citytide.planning.plan import is_current, needs, obstacle, recipe, was_read_from
+from citytide.planning.reasons import days_kept, why_stale
+from citytide.planning.steps import DATED, STEPS
 from citytide.storage.key import key_fingerprint, load_key
 from citytide.storage.reading import open_input
 from citytide.storage.reading.extent import extent_of, require_overlap

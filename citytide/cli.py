@@ -122,7 +122,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _compare(arguments: argparse.Namespace) -> None:
     from citytide.conf.load import load_config
-    from citytide.training.compare import compare
+    from citytide.training.tracking.compare import compare
 
     print(compare(load_config(arguments.config, arguments.set)))
 
@@ -135,8 +135,8 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
-    from citytide.jobs.session import spark_session
     from citytide.jobs.simulation import simulate
+    from citytide.jobs.spark.session import spark_session
 
     options = {name: getattr(arguments, name) for name in _DEMO} | dict(
         pair.partition("=")[::2] for pair in arguments.set
@@ -152,8 +152,8 @@ def _prepare(arguments: argparse.Namespace) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    from citytide.jobs.session import spark_session
     from citytide.jobs.simulation import simulate
+    from citytide.jobs.spark.session import spark_session
     from citytide.runner import run
 
     print("Simulating {users:,} phone users for {days} days".format(**_DEMO), file=sys.stderr)

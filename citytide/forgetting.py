@@ -5,21 +5,21 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from citytide.builder import update_table
 from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.jobs.daybook import books_of, name_days
+from citytide.jobs.incremental.file_index import books_of, name_days
 from citytide.jobs.known_users import known_users
 from citytide.outputs import pseudonyms
-from citytide.plan import make_plan, obstacle
+from citytide.planning.builder import update_table
+from citytide.planning.plan import make_plan, obstacle
+from citytide.planning.steps import STEPS
 from citytide.progress import log, progress
-from citytide.steps import STEPS
-from citytide.storage.forgotten import Forgotten
+from citytide.storage.privacy.forgotten import Forgotten
 from citytide.storage.reading.id_lists import read_ids
 from citytide.storage.reading.masking import file_names_masked
-from citytide.udfs.timeline import EPOCH
+from citytide.udfs.time.timeline import EPOCH
 
 _PLAUSIBLE = range((date(1989, 12, 31) - EPOCH).days, (date(2100, 1, 2) - EPOCH).days)  # other records are set aside
 

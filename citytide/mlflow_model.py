@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from citytide.training import model_files
+from citytide.training.tracking import model_files
 
 
 @dataclass(frozen=True)

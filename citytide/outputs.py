@@ -59,8 +59,8 @@ def export(
 
 def pseudonyms(output: str | Path, ids: Iterable[Any]) -> np.ndarray:
     """The `user` values of these raw ids, in order, for joining one's own attributes to the private tables."""
-    from citytide.storage.reading.values import ids as clean_ids
-    from citytide.udfs.pseudonyms import pseudonyms as hashed
+    from citytide.storage.reading.values.scalars import ids as clean_ids
+    from citytide.udfs.records.pseudonyms import pseudonyms as hashed
 
     series = pd.Series(ids if isinstance(ids, pd.Series | np.ndarray) else list(ids))
     column = clean_ids(pa.array(series.astype("string") if series.dtype == object else series))

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from citytide.conf.settings import Spark
-from citytide.jobs.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.jobs.simulation import simulate
 from citytide.jobs.simulation.frame import date_of
+from citytide.jobs.spark.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.outputs import pseudonyms
 from citytide.runner import run
 from citytide.storage.store import replacing
@@ -29,7 +29,7 @@ def prepare() -> None:
 
 def fetch_sedona() -> None:
     if not has_sedona_jar(Spark()):  # in a JVM of its own, since the archive holds for one class path only
-        fetch = "from citytide.jobs.session import spark_context; spark_context(sedona=True)"
+        fetch = "from citytide.jobs.spark.session import spark_context; spark_context(sedona=True)"
         subprocess.run([sys.executable, "-c", fetch], check=False)
 
 

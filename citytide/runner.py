@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from datetime import date
 
-from citytide.builder import update_table
 from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.containers import require_lasting_output
 from citytide.jobs.context import Job
-from citytide.plan import REPORT, make_plan
+from citytide.planning.builder import update_table
+from citytide.planning.plan import REPORT, make_plan
+from citytide.planning.steps import STEPS
 from citytide.progress import log, progress
-from citytide.steps import STEPS
 from citytide.storage.reading.masking import file_names_masked
 from citytide.storage.store import Location
 from citytide.trainer import train_stale
 from citytide.training import METHODS, pinned
-from citytide.training.stores import require_tracking
+from citytide.training.tracking.stores import require_tracking
 
 
 def run(

@@ -11,7 +11,7 @@ from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.conf.settings import Config
-from citytide.plan import fingerprint, is_current, needs, recipe
+from citytide.planning.plan import fingerprint, is_current, needs, recipe
 from citytide.progress import log, progress
 from citytide.storage.key import KEY_VARIABLE
 from citytide.storage.store import Store
@@ -31,9 +31,9 @@ def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> P
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         _train_and_report(config, store, methods, None)
         return store.root
-    from citytide.training import loop, ranks
+    from citytide.training import distributed, loop
 
-    with ranks.joined() as rank:
+    with distributed.joined() as rank:
         if rank:
             loop.follow()
         else:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from citytide.builder import update_table
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.jobs.daybook import books_of
-from citytide.plan import make_plan, obstacle
+from citytide.jobs.incremental.file_index import books_of
+from citytide.planning.builder import update_table
+from citytide.planning.plan import make_plan, obstacle
+from citytide.planning.steps import DATED, STEPS
 from citytide.progress import log, progress
-from citytide.steps import DATED, STEPS
 from citytide.storage.reading.listing import file_key, file_versions
 from citytide.storage.reading.masking import file_names_masked
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pyspark
 
-from citytide.jobs.session import FETCHED_JAR
+from citytide.jobs.spark.session import FETCHED_JAR
 from citytide.prepare import fetch_sedona
 
 ROOT = Path(__file__).resolve().parents[1]

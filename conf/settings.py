@@ -5,14 +5,14 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from citytide.conf.attstfn import Attstfn, Transfers
 from citytide.conf.base import Location, Settings, unknown_name
-from citytide.conf.dpmm import Dpmm
-from citytide.conf.embedding import Embedding, Nodes
-from citytide.conf.fusion import Change, Fusion
 from citytide.conf.inputs import Input, Inputs
-from citytide.conf.methods import Models, Scoring, Ufai
-from citytide.conf.tp2e import Tp2e
+from citytide.conf.methods.attstfn import Attstfn, Transfers
+from citytide.conf.methods.dpmm import Dpmm
+from citytide.conf.methods.embedding import Embedding, Nodes
+from citytide.conf.methods.fusion import Change, Fusion
+from citytide.conf.methods.scoring import Models, Scoring, Ufai
+from citytide.conf.methods.tp2e import Tp2e
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
 TripSource = Literal["signalling", "trips", "taxis"]

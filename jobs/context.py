@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.conf.tables import FORMAT_VERSION
-from citytide.storage.forgotten import Forgotten
 from citytide.storage.key import load_key
+from citytide.storage.privacy.forgotten import Forgotten
+from citytide.storage.privacy.scratch import remove_abandoned, scratch_folder
 from citytide.storage.reading.listing import S3_VARIABLES
-from citytide.storage.scratch import remove_abandoned, scratch_folder
 from citytide.storage.store import Store
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Job:
     @cached_property
     def context(self) -> "SparkContext":
         """Started on first use, so that a run with nothing to build starts no JVM."""
-        from citytide.jobs.session import has_sedona_jar, spark_context
+        from citytide.jobs.spark.session import has_sedona_jar, spark_context
 
         context = spark_context(self.config.spark, sedona=has_sedona_jar(self.config.spark) or self._joins_shapes())
         remove_abandoned(_scratch_parent(context))
@@ -80,7 +80,7 @@ class Job:
 
     @cached_property
     def spark(self) -> "SparkSession":
-        from citytide.jobs.session import spark_session
+        from citytide.jobs.spark.session import spark_session
 
         return spark_session(context=self.context)
 

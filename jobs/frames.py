@@ -18,26 +18,26 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.conf.settings import Config
 from citytide.conf.tables import SCHEMAS
-from citytide.jobs.anchors import AnchorFinder
-from citytide.jobs.bridge import to_frame, to_tables
-from citytide.jobs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.context import Job
-from citytide.jobs.daybook import runs_of
-from citytide.jobs.feed import FrameFeed, task_count
-from citytide.jobs.flows import flows_of_trips
-from citytide.jobs.labels import join_labels as labels
-from citytide.jobs.local_days import LocalDays
-from citytide.jobs.locating import city_centre, make_locator
-from citytide.jobs.region_weeks import crowd_weeks
-from citytide.jobs.regions import region_polygons
-from citytide.jobs.stored_stays import stays_array, stays_table
-from citytide.udfs.cleaning import Ledger
-from citytide.udfs.fares import find_fares
-from citytide.udfs.locators import Locator
-from citytide.udfs.stays import rules_from
-from citytide.udfs.timeline import ALWAYS, Spans, midnight
-from citytide.udfs.trip_rows import fares_table, trips_between
-from citytide.udfs.windows import find_stays, reach_days
+from citytide.jobs.incremental.file_index import runs_of
+from citytide.jobs.incremental.stored_stays import stays_array, stays_table
+from citytide.jobs.inputs.by_user import ByUser, shuffle_by_user
+from citytide.jobs.inputs.input_rdd import FrameFeed, task_count
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.shared.locating import city_centre, make_locator
+from citytide.jobs.spark.bridge import to_frame, to_tables
+from citytide.jobs.tables.flows import flows_of_trips
+from citytide.jobs.tables.labels import join_labels as labels
+from citytide.jobs.tables.region_weeks import crowd_weeks
+from citytide.jobs.tables.regions import region_polygons
+from citytide.jobs.tables.stays.anchors import AnchorFinder
+from citytide.udfs.geo.locators import Locator
+from citytide.udfs.mobility.fares import find_fares
+from citytide.udfs.mobility.stays import rules_from
+from citytide.udfs.mobility.trip_rows import fares_table, trips_between
+from citytide.udfs.mobility.windows import find_stays, reach_days
+from citytide.udfs.records.cleaning import Ledger
+from citytide.udfs.time.timeline import ALWAYS, Spans, midnight
 
 __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.jobs.context import Job
-from citytide.jobs.parts import read_by_part
+from citytide.jobs.spark.table_rdd import read_by_part
 from citytide.udfs.columns import positions_in
 
 

@@ -7,7 +7,7 @@ if __name__ == "__main__":
         if sys.version_info < (3, 11):  # noqa: UP036  (spark-submit starts whichever python3 it finds)
             raise ImportError("it is older than 3.11")
         from citytide.cli import main
-        from citytide.jobs.session import submitted
+        from citytide.jobs.spark.session import submitted
     except ImportError as error:
         sys.exit(
             f"citytide: {sys.executable} cannot run citytide ({error}). "

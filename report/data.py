@@ -7,8 +7,8 @@ import pandas as pd
 
 from citytide.conf.roles import RECORD_INPUTS
 from citytide.conf.tables import SCHEMAS
+from citytide.storage.privacy.suppression import withhold
 from citytide.storage.store import Store
-from citytide.storage.withholding import withhold
 
 _COUNTS = ["users a day", "records used", "set aside"]
 

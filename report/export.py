@@ -16,7 +16,7 @@ from citytide.storage.locations import attempting, children, put
 from citytide.storage.results import published_methods, read_result
 from citytide.storage.spreadsheets import as_csv
 from citytide.storage.store import Store
-from citytide.udfs.coordinates import BD09, GCJ02, WGS84, from_wgs84
+from citytide.udfs.geo.coordinates import BD09, GCJ02, WGS84, from_wgs84
 
 _SUFFIXES = (".gpkg", ".geojson", ".shp", ".csv", ".png", ".svg")
 _SHAPEFILE_NAME_BYTES = 10
@@ -31,8 +31,8 @@ def export_result(config: Config, result: str, path: Path, crs: str, at: str | N
         raise CitytideError(f"{result} has no shapes to map. Export it as .csv.")
     rows = _frame(result, rows, at, suffix in (".png", ".svg"))
     if suffix in (".png", ".svg"):
+        from citytide.report.charts.picture import picture
         from citytide.report.colours import city_uses
-        from citytide.report.picture import picture
 
         title = ", ".join(filter(None, (result, at, "simulated" * config.simulated)))
         contents = {path: picture(_labelled(result, rows), title, city_uses(store), suffix == ".png")}
@@ -59,7 +59,7 @@ def _result(store: Store, name: str) -> pd.DataFrame:
 
 
 def _frame(result: str, rows: pd.DataFrame, at: str | None, just_one: bool) -> pd.DataFrame:
-    from citytide.report.layers import frames_of
+    from citytide.report.map.layers import frames_of
 
     frames = frames_of(rows)
     if at is None and not (just_one and len(frames) > 1):

@@ -10,10 +10,10 @@ import jinja2
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.report.charts import comparison, confusion_and_roc, quality_by_day
+from citytide.report.charts.figures import comparison, confusion_and_roc, quality_by_day
 from citytide.report.colours import city_uses
 from citytide.report.data import daily_counts, input_summaries, provenance
-from citytide.report.explorer import explorer
+from citytide.report.map.explorer import explorer
 from citytide.report.scores import ranked, score_cells, verdict
 from citytide.storage.locations import Location, fetch, foreign
 from citytide.storage.results import published_methods, read_summary
@@ -64,7 +64,7 @@ def _methods(store: Store) -> list[str]:
 
 
 def _render(template: str, config: Config, **values: Any) -> str:
-    loader, root = jinja2.PackageLoader("citytide.report", "."), Store(config.output).root
+    loader, root = jinja2.PackageLoader("citytide.report", "assets"), Store(config.output).root
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
     name = root.parent.name if root.name == "out" else root.name

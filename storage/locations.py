@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow.fs import FileSelector
 
 from citytide.conf.errors import CitytideError
-from citytide.storage.reading.files import open_file
+from citytide.storage.reading.formats.files import open_file
 from citytide.storage.reading.listing import filesystem_of
 
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}-.+")

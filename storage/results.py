@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from citytide.conf.tables import FORMAT_VERSION
 from citytide.storage.locations import Location, attempting, children, fetch, foreign
-from citytide.storage.reading.files import open_file
+from citytide.storage.reading.formats.files import open_file
 from citytide.storage.spreadsheets import as_csv
 from citytide.storage.store import Store, reading_part
 

@@ -16,8 +16,20 @@ import pyarrow.parquet as pq
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import PRIVATE, SCHEMAS, folder_of
-from citytide.storage import links, sweeping
-from citytide.storage.draft import Draft
+from citytide.storage.commit import local, vacuum
+from citytide.storage.commit.draft import Draft
+from citytide.storage.commit.locking import lock
+from citytide.storage.commit.manifests import (
+    DRAFT,
+    MANIFEST,
+    METADATA,
+    RETIRED,
+    Manifest,
+    Version,
+    new_folder,
+    parse_version,
+    read_version,
+)
 from citytide.storage.locations import (
     Location,
     attempting,
@@ -29,18 +41,6 @@ from citytide.storage.locations import (
     put,
     remove,
     replacing,
-)
-from citytide.storage.locking import lock
-from citytide.storage.versions import (
-    DRAFT,
-    MANIFEST,
-    METADATA,
-    RETIRED,
-    Manifest,
-    Version,
-    new_folder,
-    parse_version,
-    read_version,
 )
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Store:
     def _current(self, table: str) -> Version | None:
         name = self.folder(table)
         if isinstance(name, Path):
-            return read_version(name.parent, links.target(name))
+            return read_version(name.parent, local.target(name))
         if not (self._check_lock and table in self._manifests):
             self._manifests[table] = fetch(name / MANIFEST)
         return parse_version(name.parent, table, self._manifests[table])
@@ -149,22 +149,22 @@ class Store:
 
     def _sweep(self) -> None:
         areas = [self.root / "private", self.root / "features"]
-        each(sweeping.sweep_temporaries, [self.root, self.root / "results", *areas])
+        each(vacuum.sweep_temporaries, [self.root, self.root / "results", *areas])
         for area in areas:
-            for table, entries in sweeping.listing(area).items():
+            for table, entries in vacuum.listing(area).items():
                 if len(entries) > 1 or min(entries).endswith(DRAFT):
                     current = self._current(table)
-                    sweeping.sweep_drafts(area, entries, current, self._drafts)
+                    vacuum.sweep_drafts(area, entries, current, self._drafts)
                     if current:
-                        sweeping.sweep_versions(entries, current)
+                        vacuum.sweep_versions(entries, current)
 
     def purge(self, table: str) -> None:
         """Delete the table's earlier versions and dead drafts now, whoever may be reading them."""
         self.require_lock_kept()
         area, current = self.folder(table).parent, self._current(table)
-        entries = sweeping.listing(area).get(table, {})
-        sweeping.sweep_drafts(area, entries, current, self._drafts)
-        sweeping.sweep_versions(entries, current or Version(Manifest("", {}, {}), area, table), at_once=True)
+        entries = vacuum.listing(area).get(table, {})
+        vacuum.sweep_drafts(area, entries, current, self._drafts)
+        vacuum.sweep_versions(entries, current or Version(Manifest("", {}, {}), area, table), at_once=True)
 
     @contextmanager
     def drafting(self, table: str) -> Iterator[Draft]:
@@ -185,11 +185,11 @@ class Store:
             if draft.folder in self._drafts:
                 self._drafts.remove(draft.folder)
                 with suppress(CitytideError):  # the next run sweeps it, and the first fault is the one to report
-                    sweeping.discard(draft.folder)
+                    vacuum.discard(draft.folder)
 
     def _require_own(self, table: str) -> None:
         name, current = self.folder(table), self._current(table)
-        if links.is_foreign(name, bool(current)) if isinstance(name, Path) else not current and files_under(name):
+        if local.is_foreign(name, bool(current)) if isinstance(name, Path) else not current and files_under(name):
             raise foreign(name)
 
     def commit(self, draft: Draft, manifest: Manifest) -> None:
@@ -202,23 +202,23 @@ class Store:
                 f"{draft.folder / lost[0]} was written by a task, but the driver cannot see it. "
                 "`output` must be a URI, or a folder that the driver and all executors mount."
             )
-        sweeping.remove_parts(draft.table, draft.folder, written - manifest.files.keys() - {METADATA})
+        vacuum.remove_parts(draft.table, draft.folder, written - manifest.files.keys() - {METADATA})
         kept = {file: draft.kept[file] for file in sorted(manifest.files.keys() - written)}
         version = Version(manifest, area, f"{draft.folder.parent.name}/{draft.folder.name}", kept)
         version = replace(version, sizes=version.sizes_now())
         if isinstance(draft.folder, Path):
-            links.make_durable(draft.folder, manifest.files.keys() | written & {METADATA})
+            local.make_durable(draft.folder, manifest.files.keys() | written & {METADATA})
         put(draft.folder / MANIFEST, text := version.to_json())
         aside = self._retire(earlier) if earlier else None
         self.require_lock_kept()
         self._drafts.discard(draft.folder)  # a write that reports a fault may still have happened
         if isinstance(name, Path):
-            links.switch(name, version, earlier, aside)
+            local.switch(name, version, earlier, aside)
         else:
             self._manifests.pop(draft.table, None)
             put(name / MANIFEST, text)
         remove(_mark(draft.folder, DRAFT))
-        sweeping.sweep_versions(sweeping.listing(area).get(draft.table, {}), version)
+        vacuum.sweep_versions(vacuum.listing(area).get(draft.table, {}), version)
 
     def _retire(self, version: Version) -> str:
         """Start its grace. Returns its folder, which is a new one for a table that was copied in under its name."""

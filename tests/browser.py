@@ -11,7 +11,7 @@ from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
-from citytide.udfs.coordinates import from_wgs84
+from citytide.udfs.geo.coordinates import from_wgs84
 
 DRIVER = shutil.which("chromedriver")
 _QUIET = "headless disable-gpu disable-background-networking disable-component-update disable-sync no-first-run"

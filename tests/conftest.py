@@ -10,7 +10,7 @@ os.environ.pop("CITYTIDE_KEY", None)
 
 @pytest.fixture(scope="session")
 def spark():
-    from citytide.jobs.session import spark_session
+    from citytide.jobs.spark.session import spark_session
 
     session = spark_session(sedona=True)
     yield session

@@ -9,7 +9,7 @@ import shapely
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import CROWD_CHANNELS, FLOW_CHANNELS
-from citytide.storage.petastorm_adapter import add_metadata
+from citytide.storage.datasets.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
 
 PEAK_HOURS = {"residential": 21, "work": 11, "夜市 <b>": 2}

@@ -7,17 +7,17 @@ import shapely
 import torch
 from small_city import PEAK_HOURS, write_city
 
-from citytide.conf.attstfn import Attstfn
 from citytide.conf.errors import CitytideError
-from citytide.storage.petastorm_adapter import add_metadata
+from citytide.conf.methods.attstfn import Attstfn
+from citytide.storage.datasets.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
-from citytide.training import model_files
 from citytide.training.attstfn import dataset, layers
 from citytide.training.attstfn.areas import areas, diagonal_areas, spread_of
 from citytide.training.attstfn.model import Scales, log_areas
 from citytide.training.attstfn.network import DESIGNS, Network
 from citytide.training.attstfn.splits import row_scores, row_split
 from citytide.training.attstfn.train import label, train
+from citytide.training.tracking import model_files
 
 
 def close(a, b):

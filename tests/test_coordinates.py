@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from citytide.udfs.coordinates import from_wgs84, to_wgs84
+from citytide.udfs.geo.coordinates import from_wgs84, to_wgs84
 
 
 def slow_gcj02(lon, lat):

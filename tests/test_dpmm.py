@@ -10,7 +10,7 @@ from dpmm_city import observe, plant, write_flows
 from sklearn.metrics import adjusted_rand_score
 
 import citytide
-from citytide.conf.dpmm import Dpmm
+from citytide.conf.methods.dpmm import Dpmm
 from citytide.storage.store import Store
 from citytide.training.dpmm.curves import Curves, read_curves
 from citytide.training.dpmm.model import fit

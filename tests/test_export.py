@@ -10,7 +10,7 @@ from published import FORMULA, ODD, write_results
 
 import citytide
 from citytide.cli import main
-from citytide.report import picture
+from citytide.report.charts import picture
 
 
 @pytest.fixture

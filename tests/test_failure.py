@@ -20,8 +20,8 @@ import citytide
 from citytide.cli import main
 from citytide.conf.errors import CitytideError
 from citytide.storage.locations import files_under
+from citytide.storage.privacy.scratch import remove_abandoned, scratch_folder
 from citytide.storage.results import stored_fingerprint, write_result
-from citytide.storage.scratch import remove_abandoned, scratch_folder
 from citytide.storage.store import Store
 
 # A run that dies at `moment` of `table`. With `twice`, every task that writes fails once after it has written.

@@ -8,7 +8,7 @@ from growing_city import City
 import citytide
 from citytide.cli import main
 from citytide.jobs import frames
-from citytide.storage.forgotten import Forgotten
+from citytide.storage.privacy.forgotten import Forgotten
 from citytide.storage.reading.id_lists import read_ids
 from citytide.storage.store import Store
 

@@ -9,10 +9,9 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import citytide
-from citytide.conf.fusion import Change
+from citytide.conf.methods.fusion import Change
 from citytide.storage.results import write_result
 from citytide.storage.store import Store
-from citytide.training import model_files
 from citytide.training.folds import Labelled
 from citytide.training.fusion import change, train
 from citytide.training.fusion.evidence import read_evidence
@@ -21,6 +20,7 @@ from citytide.training.fusion.mapping import chances
 from citytide.training.fusion.suggestions import rank
 from citytide.training.fusion.zones import zone_numbers
 from citytide.training.scoring import calibration_error, score
+from citytide.training.tracking import model_files
 
 
 @pytest.fixture

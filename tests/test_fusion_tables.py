@@ -8,8 +8,8 @@ from test_od import trips_of
 
 import citytide
 from citytide.conf.tables import LINK_KINDS
-from citytide.udfs.edges import TRIP
-from citytide.udfs.trip_profiles import SAMPLED_ENDS, sampled_links
+from citytide.udfs.aggregates.edges import TRIP
+from citytide.udfs.aggregates.trip_profiles import SAMPLED_ENDS, sampled_links
 
 pytestmark = pytest.mark.usefixtures("spark")
 

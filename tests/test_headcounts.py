@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from citytide.conf.tables import DAY_SETS
-from citytide.udfs.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE, count_people, thinned
+from citytide.udfs.aggregates.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE, count_people, thinned
 
 
 def uses_of(rows, kind=PERSON):

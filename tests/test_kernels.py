@@ -6,13 +6,13 @@ import pytest
 from pyproj import Geod, Proj
 
 from citytide.conf.settings import Anchors
-from citytide.udfs import blocks
-from citytide.udfs.cleaning import SHARED_ID, new_ledger
-from citytide.udfs.distance import metres
-from citytide.udfs.floods import without_floods
-from citytide.udfs.pseudonyms import pseudonyms
-from citytide.udfs.squares import squares_of
-from citytide.udfs.timeline import make_timeline
+from citytide.udfs.geo.distance import metres
+from citytide.udfs.geo.squares import squares_of
+from citytide.udfs.records import blocks
+from citytide.udfs.records.cleaning import SHARED_ID, new_ledger
+from citytide.udfs.records.oversized_ids import without_floods
+from citytide.udfs.records.pseudonyms import pseudonyms
+from citytide.udfs.time.timeline import make_timeline
 
 KEY = bytes(range(16))
 MASK = 2**64 - 1

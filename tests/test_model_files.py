@@ -18,9 +18,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from citytide.training import model_files
 from citytide.training.attstfn.network import DESIGNS, Network
 from citytide.training.fusion.families import Ordered
+from citytide.training.tracking import model_files
 
 
 def stored(model):

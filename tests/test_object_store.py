@@ -27,9 +27,9 @@ from stores import KEY, TARGETS, commit, commuters, events, python, support, tab
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.report import write_report
-from citytide.storage import locking, sweeping
+from citytide.storage.commit import locking, vacuum
+from citytide.storage.datasets.petastorm_adapter import read_batches
 from citytide.storage.locations import fetch, files_under, locate, put, remove
-from citytide.storage.petastorm_adapter import read_batches
 from citytide.storage.reading import open_input
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.results import published_methods, stored_fingerprint, write_result
@@ -165,7 +165,7 @@ def test_a_reader_keeps_its_files_until_the_grace_is_over(store, monkeypatch):
     commit(store, {"day=3/d": 4}, keep=["day=1/a.parquet"])
     with store.locked():
         assert read_parts("support", reading)["events"].to_pylist() == [1, 2]
-    monkeypatch.setattr(sweeping, "GRACE_S", -np.inf)
+    monkeypatch.setattr(vacuum, "GRACE_S", -np.inf)
     with store.locked():
         assert (events(store), data_files(store)) == ([1, 4], ["a.parquet", "d.parquet"])
     commit(store, {"e": 5})

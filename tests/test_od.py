@@ -10,7 +10,7 @@ from cities import at, build, place
 
 import citytide
 from citytide.conf.errors import CitytideError
-from citytide.udfs.catchments import group_squares
+from citytide.udfs.geo.catchments import group_squares
 
 
 def trips_of(rows):

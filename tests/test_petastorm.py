@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from citytide.conf.errors import CitytideError
-from citytide.storage.petastorm_adapter import add_metadata, read_batches
+from citytide.storage.datasets.petastorm_adapter import add_metadata, read_batches
 from citytide.storage.store import Manifest, Store
 
 X = np.arange(11 * 6, dtype=np.float32).reshape(11, 6)

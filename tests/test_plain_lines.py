@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv
 
-from citytide.storage.reading.plain import parse_plain
+from citytide.storage.reading.formats.fast_csv import parse_plain
 
 NAMES = ("user", "note", "time", "lon", "tower")
 TYPES = {"lon": pa.float64(), "user": pa.string(), "time": pa.timestamp("s"), "tower": pa.int64()}

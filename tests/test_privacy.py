@@ -17,7 +17,7 @@ from cities import build, dwell, records
 
 import citytide
 from citytide.jobs.simulation import simulate
-from citytide.storage.withholding import backed_runs, pooled, withhold
+from citytide.storage.privacy.suppression import backed_runs, pooled, withhold
 
 SECRET = "planted-key-0123456789"
 

@@ -11,7 +11,7 @@ from cities import ZONE, at, build, configure, dwell, place, records, spans, tot
 
 import citytide
 from citytide.cli import main
-from citytide.jobs.accounts import SET_ASIDE
+from citytide.jobs.inputs.quality_counts import SET_ASIDE
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -116,7 +116,7 @@ def test_signalling_that_is_hours_off_is_noticed_too(tmp_path):
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
     with pytest.raises(citytide.CitytideError, match="limit of 3,660 days"):
         build(tmp_path, "stays", signalling=records({"a": [*dwell(8, 10, 0), *dwell(90_008, 90_010, 0)]}))
-    monkeypatch.setattr("citytide.jobs.locating.MAX_REGIONS", 1)
+    monkeypatch.setattr("citytide.jobs.shared.locating.MAX_REGIONS", 1)
     with pytest.raises(citytide.CitytideError, match="2 regions is past the limit"):
         build(tmp_path, "regions", signalling=commuters(1, 1))
 

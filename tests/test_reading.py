@@ -18,7 +18,8 @@ from pyarrow import fs, orc
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
-from citytide.storage.reading import columnar, formats, listing, open_batches, open_input, text
+from citytide.storage.reading import listing, open_batches, open_input
+from citytide.storage.reading.formats import columnar, detection, text
 
 CLEAN = (
     "user,time,lon,lat\n"
@@ -162,8 +163,8 @@ def test_sparks_old_timestamps_are_instants(tmp_path):
 @pytest.mark.parametrize("seed", range(12))
 def test_pieces_and_blocks_cover_each_line_once(save, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(formats, "_HEAD_BYTES", 200)
-    monkeypatch.setattr(formats, "PIECE_BYTES", int(rng.integers(80, 400)))
+    monkeypatch.setattr(detection, "_HEAD_BYTES", 200)
+    monkeypatch.setattr(detection, "PIECE_BYTES", int(rng.integers(80, 400)))
     monkeypatch.setattr(text, "BLOCK_BYTES", int(rng.integers(60, 300)))
     rows = [{"user": "u" * rng.integers(1, 40), "time": T + i, "tower": str(i)} for i in range(60)]
     lines = ["A title", "and a second line of it", "user,time,tower", *(",".join(map(str, r.values())) for r in rows)]

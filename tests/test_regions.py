@@ -8,8 +8,8 @@ import shapely
 from cities import LAT, LON, build, dwell, place, records
 
 import citytide
-from citytide.udfs.locators import Hexagons, Polygons, Squares, StudyArea
-from citytide.udfs.tower_areas import tower_areas
+from citytide.udfs.geo.locators import Hexagons, Polygons, Squares, StudyArea
+from citytide.udfs.geo.tower_areas import tower_areas
 
 RANDOM = np.random.default_rng(0)
 LONS, LATS = place(RANDOM.uniform(-4000, 4000, 500), RANDOM.uniform(-4000, 4000, 500))

@@ -21,15 +21,16 @@ from small_city import write_city
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
-from citytide.plan import fingerprint, make_plan, recipe
+from citytide.planning.plan import fingerprint, make_plan, recipe
 from citytide.report import write_report
 from citytide.storage.results import read_summary, result_path
 from citytide.storage.store import Store
-from citytide.training import METHODS, loop, model_files, pinned, registry, stores, tracking
-from citytide.training.compare import compare
+from citytide.training import METHODS, loop, pinned
 from citytide.training.dpmm import train as dpmm
 from citytide.training.outcome import LABELS, Run, Signature, Training
 from citytide.training.publish import run_methods
+from citytide.training.tracking import model_files, registry, runs, stores
+from citytide.training.tracking.compare import compare
 from citytide.training.ufai import train as ufai
 
 STORED = {"model.json": b"null", "weights.npz": b""}, Signature({"x": "any"}, LABELS)
@@ -51,7 +52,7 @@ def city(folder, count, seed, **layout):
 @pytest.fixture(autouse=True)
 def forget_the_store():
     yield
-    tracking.mlflow.set_tracking_uri(None)
+    runs.mlflow.set_tracking_uri(None)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
         os.environ.pop(name, None)
 
@@ -102,7 +103,7 @@ def models(first):
 def second(first, server, tmp_path_factory):
     """Labelled by the first city's models, with whatever trains taken away."""
     config, truth, kind = city(tmp_path_factory.mktemp("second"), 144, 1)
-    tracking.connect(first).set_registered_model_alias("citytide-ufai", "champion", "1")
+    runs.connect(first).set_registered_model_alias("citytide-ufai", "champion", "1")
     named = {"ufai": "models:/citytide-ufai@champion", "dpmm": "models:/citytide-dpmm/latest"}
     config = changed(config, mlflow={"uri": server}, models=named, inputs={"labels": "plan.csv"})
     with pytest.MonkeyPatch.context() as patch:
@@ -113,7 +114,7 @@ def second(first, server, tmp_path_factory):
 
 
 def test_the_server_gets_the_runs_their_files_and_a_version_of_each_method(first):
-    client, store = tracking.connect(first), Store(first.output)
+    client, store = runs.connect(first), Store(first.output)
     for method in BOTH:
         own, *others = read_summary(store, method)["runs"]
         assert [run["registered"] for run in (own, *others)] == [f"models:/citytide-{method}/1"] + [None] * len(others)
@@ -126,7 +127,7 @@ def test_the_server_gets_the_runs_their_files_and_a_version_of_each_method(first
 
 def test_another_city_is_labelled_scored_and_logged_without_training(second):
     config, truth, kind = second
-    store, client = Store(config.output), tracking.connect(config)
+    store, client = Store(config.output), runs.connect(config)
     zones, types = (pd.read_parquet(result_path(store, method)) for method in BOTH)
     assert zones["label"].tolist() == ["unknown"] * 2 + truth[2:].tolist()
     assert not zones["held_out"].any()
@@ -146,10 +147,10 @@ def test_another_city_is_labelled_scored_and_logged_without_training(second):
 
 
 def test_a_moved_alias_makes_the_result_stale_and_a_pinned_run_ignores_it(first):
-    client, store = tracking.connect(first), Store(first.output)
-    tracking.open_experiment(first)
+    client, store = runs.connect(first), Store(first.output)
+    runs.open_experiment(first)
     for _ in range(2):
-        tracking.log_run(Training("1", "other", "f", {}, {}, "moving"), Run("other", "method", {}, {}), STORED, {})
+        runs.log_run(Training("1", "other", "f", {}, {}, "moving"), Run("other", "method", {}, {}), STORED, {})
     config, prints = changed(first, models={"ufai": "models:/moving@live"}), []
     for version in "121":
         client.set_registered_model_alias("moving", "live", version)
@@ -180,8 +181,8 @@ def test_a_model_that_is_not_there_or_not_this_methods_is_refused(first, uri, me
 def test_another_output_serves_as_the_registry_even_after_a_move(tmp_path):
     config = load_config({"timezone": "UTC", "output": tmp_path / "old"})
     (tmp_path / "old").mkdir()
-    tracking.open_experiment(config)
-    tracking.log_run(Training("1", "ufai", "f", {}, {}, "own"), Run("ufai", "method", {}, {}), STORED, {})
+    runs.open_experiment(config)
+    runs.log_run(Training("1", "ufai", "f", {}, {}, "own"), Run("ufai", "method", {}, {}), STORED, {})
     del os.environ["MLFLOW_TRACKING_URI"]  # which logging in this process set
     other = changed(config, output=tmp_path / "other", models={"ufai": "models:/own/latest"})
     with pytest.raises(CitytideError, match=r"no registry at .*other/mlflow\.db"):

@@ -62,8 +62,8 @@ def test_rounds_and_ranges_of_dates_add_up_to_one_run(city, monkeypatch):
     city.run("stays", first_day="2019-03-08", last_day="2019-03-09")
     assert set(citytide.read(city.output, "stays")["start"].dt.tz_convert(ZONE).dt.day) == {8, 9}
     with monkeypatch.context() as patch:
-        patch.setattr("citytide.jobs.feed.ROWS_PER_TASK", 2000)
-        patch.setattr("citytide.jobs.renewal.TASKS_PER_ROUND", 1)
+        patch.setattr("citytide.jobs.inputs.input_rdd.ROWS_PER_TASK", 2000)
+        patch.setattr("citytide.jobs.incremental.input_update.TASKS_PER_ROUND", 1)
         city.run("stays")
     assert Store(city.output).committed("stays").facts["round"] >= 4
     city.run()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from citytide.jobs.session import requested_cores
+from citytide.jobs.spark.session import requested_cores
 
 ROOT = Path(__file__).parents[1]
 

@@ -100,7 +100,7 @@ def test_trips_join_stays_at_different_places(output):
 
 def test_the_order_of_rows_and_files_and_the_number_of_tasks_change_nothing(output, tmp_path, monkeypatch):
     monkeypatch.setenv("CITYTIDE_KEY", (output / "private" / ".key").read_text())
-    monkeypatch.setattr("citytide.jobs.feed.ROWS_PER_TASK", 100)
+    monkeypatch.setattr("citytide.jobs.inputs.input_rdd.ROWS_PER_TASK", 100)
     rows = pd.concat([records(TRACES)] * 2).sample(frac=1, random_state=0)
     (tmp_path / "parts").mkdir()
     for part in range(5):

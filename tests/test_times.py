@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from citytide.storage.reading.clock import Clock
-from citytide.udfs.times import wall_to_instant
+from citytide.storage.reading.values.timestamps import Clock
+from citytide.udfs.time.civil import wall_to_instant
 
 MORNING = 1_551_655_800  # 2019-03-04 07:30 in Beijing
 BEIJING = Clock("Asia/Shanghai")

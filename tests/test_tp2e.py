@@ -10,12 +10,12 @@ from small_city import squares, write_support
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.storage.petastorm_adapter import add_metadata
+from citytide.storage.datasets.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
-from citytide.training import model_files
 from citytide.training.tp2e import baselines, dataset, extraction, growth, network, themes
 from citytide.training.tp2e.dataset import shares
 from citytide.training.tp2e.train import label, train
+from citytide.training.tracking import model_files
 
 NAMES = ["office", "bar", "$\\home <b>", "学校"]
 

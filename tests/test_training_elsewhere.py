@@ -17,7 +17,7 @@ from torch import nn
 import citytide
 from citytide.storage.results import read_summary
 from citytide.storage.store import Store
-from citytide.training import loop, ranks
+from citytide.training import distributed, loop
 from citytide.training.ufai.train import train as train_ufai
 
 
@@ -122,6 +122,6 @@ def test_ranks_split_each_batch_and_stay_in_step(tmp_path):
 
 
 if __name__ == "__main__":
-    with ranks.joined() as rank:
+    with distributed.joined() as rank:
         found = (loop.follow() if rank else three_fits()) or {}
     torch.save(found | {"last": Witness.latest.weight, "rows": Witness.latest.rows}, f"{rank}.pt")

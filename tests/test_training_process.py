@@ -18,9 +18,9 @@ from citytide.conf.load import load_config
 from citytide.conf.settings import Config, Tracking
 from citytide.storage.results import read_summary, result_path, stored_fingerprint
 from citytide.storage.store import Store
-from citytide.training import tracking
-from citytide.training.compare import compare
 from citytide.training.outcome import Run, Training
+from citytide.training.tracking import runs
+from citytide.training.tracking.compare import compare
 
 
 def run_process(config, folder):
@@ -33,7 +33,7 @@ def run_process(config, folder):
 def forget_the_store():
     """MLflow puts its address into the environment, where later tests' processes would find it."""
     yield
-    tracking.mlflow.set_tracking_uri(None)
+    runs.mlflow.set_tracking_uri(None)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
         os.environ.pop(name, None)
 
@@ -65,12 +65,12 @@ def test_every_region_is_published_and_nothing_else_is_left_or_said(city):
 
 def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
     config, truth, _ = city
-    store, client = Store(config.output), tracking.connect(config)
-    tracking.mlflow.set_tracking_uri(client.tracking_uri)
+    store, client = Store(config.output), runs.connect(config)
+    runs.mlflow.set_tracking_uri(client.tracking_uri)
     rows = pd.read_parquet(store.paths("region_weeks")[0])[-16:].assign(lon=116.0, lat=40.0)
-    runs = read_summary(store, "ufai")["runs"]
-    assert [run["role"] for run in runs] == ["method"] + ["baseline"] * 7 + ["control"] * 2
-    for run in runs:
+    summary = read_summary(store, "ufai")["runs"]
+    assert [run["role"] for run in summary] == ["method"] + ["baseline"] * 7 + ["control"] * 2
+    for run in summary:
         logged = client.get_run(run["run_id"])
         assert run["metrics"].items() <= logged.data.metrics.items()
         assert run["metrics"]["coverage"] == 54 / 56
@@ -85,7 +85,7 @@ def test_each_model_is_a_run_whose_model_labels_raw_rows(city):
         assert (run["model_uri"] is None) == (run["name"] in ("knn", "naive_bayes"))
         if run["model_uri"] is None:
             continue
-        labels = tracking.mlflow.pyfunc.load_model(run["model_uri"]).predict(rows)
+        labels = runs.mlflow.pyfunc.load_model(run["model_uri"]).predict(rows)
         right = np.mean(labels["label"].to_numpy() == truth[rows["region"]].to_numpy())
         learns = run["role"] != "control"
         assert (run["metrics"]["macro_f1"] > 0.7, right > 0.7) == (learns, learns), run["name"]
@@ -101,10 +101,10 @@ def test_compare_shows_the_latest_training_and_what_earlier_ones_did_differently
     assert lines[2].split()[:4] == ["ufai", "method", "1.000", "1.000-1.000"]
     assert [line.split()[1] for line in lines[3:12]] == ["baseline"] * 7 + ["control"] * 2
 
-    tracking.open_experiment(config)
+    runs.open_experiment(config)
     first = Training("1", "other", "f", {"seed": 0}, {"flows": "a"})
-    tracking.log_run(first, Run("other", "method", {"k": 3}, {"silhouette": 0.25}), None, {})
-    tracking.log_run(replace(first, id="2"), Run("other", "method", {"k": 4}, {"silhouette": 0.5}), None, {})
+    runs.log_run(first, Run("other", "method", {"k": 3}, {"silhouette": 0.25}), None, {})
+    runs.log_run(replace(first, id="2"), Run("other", "method", {"k": 4}, {"silhouette": 0.5}), None, {})
     lines = compare(config).splitlines()
     assert lines[2].split() == ["other", "method", "0.500"]
     assert lines[6].split()[2:] == ["0.250", "k=3"]
@@ -113,8 +113,8 @@ def test_compare_shows_the_latest_training_and_what_earlier_ones_did_differently
 def test_a_copied_output_logs_into_itself(city, tmp_path):
     shutil.copy(Store(city[0].output).root / "mlflow.db", tmp_path)
     config = Config(timezone="UTC", output=str(tmp_path))
-    tracking.open_experiment(config)
-    tracking.log_run(Training("3", "copy", "f", {}, {}), Run("copy", "method", {}, {}), None, {"note.txt": "here"})
+    runs.open_experiment(config)
+    runs.log_run(Training("3", "copy", "f", {}, {}), Run("copy", "method", {}, {}), None, {"note.txt": "here"})
     assert [path.read_text() for path in tmp_path.rglob("note.txt")] == ["here"]
     assert "ufai, trained" in compare(config)
 

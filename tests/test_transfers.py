@@ -11,9 +11,9 @@ from cities import ZONE, at, build, place
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.jobs.local_days import LocalDays
-from citytide.jobs.transfers import empty_runs
-from citytide.storage.petastorm_adapter import read_batches
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.tables.transfers import empty_runs
+from citytide.storage.datasets.petastorm_adapter import read_batches
 from citytide.storage.store import Store
 from citytide.udfs.columns import instants
 

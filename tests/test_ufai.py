@@ -4,7 +4,7 @@ import pytest
 from small_city import write_city
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.methods import Scoring, Ufai
+from citytide.conf.methods.scoring import Scoring, Ufai
 from citytide.storage.store import Store
 from citytide.training.ufai import train as training
 from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled

@@ -8,10 +8,10 @@ from cities import at, build, configure, place
 
 import citytide
 from citytide.conf.errors import CitytideError
-from citytide.plan import make_plan
+from citytide.planning.plan import make_plan
 from citytide.storage.store import Store
-from citytide.udfs.categories import themes
-from citytide.udfs.matching import Lattice, PoiIndex, count_visits, learn_prior
+from citytide.udfs.aggregates.categories import themes
+from citytide.udfs.aggregates.poi_visits import Lattice, PoiIndex, count_visits, learn_prior
 
 LATTICE = Lattice(*place(0), 200)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from citytide.conf.settings import Config
-from citytide.storage.untimed import has_untimed_trips
+from citytide.storage.features.untimed import has_untimed_trips
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Method:
         """For the fingerprint: which model `models` means now. Without one, nothing is imported or asked."""
         if self.trains(config):
             return {}
-        from citytide.training.registry import resolve
+        from citytide.training.tracking.registry import resolve
 
         version = resolve(config, self.name)
         return {"model": f"{version.uri} ({version.source})"}
@@ -37,7 +37,7 @@ def pinned(config: Config) -> Config:
     """With each alias and `latest` turned into a number, so that one that moves during a run changes nothing."""
     if not (named := [name for name, uri in config.models if uri]):
         return config
-    from citytide.training.registry import resolve
+    from citytide.training.tracking.registry import resolve
 
     models = config.models.model_copy(update={name: resolve(config, name).uri for name in named})
     return config.model_copy(update={"models": models})

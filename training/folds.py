@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.methods import MAX_FOLDS
+from citytide.conf.methods.scoring import MAX_FOLDS
 from citytide.storage.results import UNKNOWN
 
 BLOCKS_PER_FOLD = 5

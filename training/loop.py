@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from citytide.training import ranks
+from citytide.training import distributed
 
 Loss = Callable[..., Tensor]  # (network, *batch) -> the batch's mean loss
 Network = TypeVar("Network", bound=nn.Module)
@@ -57,9 +57,9 @@ def with_weights(network: Network, weights: dict[str, np.ndarray]) -> Network:
 def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule) -> Iterator[float]:
     """Train, pausing in evaluation mode after each epoch with its mean loss."""
     # Other losses compare a batch's rows with each other, so shares of a batch would not add up to it.
-    shared = loss is weighted_cross_entropy and ranks.count() > 1
+    shared = loss is weighted_cross_entropy and distributed.count() > 1
     if shared:
-        ranks.tell(("fit", deepcopy(network).cpu(), training, schedule))
+        distributed.tell(("fit", deepcopy(network).cpu(), training, schedule))
     one_pass, size = _trainer(network, loss, training, schedule, shared), len(training[0])
     passes = math.ceil(schedule.min_steps / math.ceil(size / schedule.batch_size))
     for _ in range(schedule.max_epochs):
@@ -67,7 +67,7 @@ def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], sched
         for _ in range(passes):
             order = torch.randperm(size)
             if shared:
-                ranks.tell(("pass", order, torch.get_rng_state()))
+                distributed.tell(("pass", order, torch.get_rng_state()))
             losses += one_pass(order)
         network.eval()
         yield torch.stack(losses).mean().item()
@@ -75,7 +75,7 @@ def epochs(network: nn.Module, loss: Loss, training: Sequence[np.ndarray], sched
 
 def follow() -> None:
     """All that a rank other than 0 does: take its share of each pass, until there are no more."""
-    for kind, *details in iter(ranks.hear, None):
+    for kind, *details in iter(distributed.hear, None):
         if kind == "fit":
             network, training, schedule = details
             network = seeded(lambda: network, 0)  # noqa: B023
@@ -98,9 +98,9 @@ def _trainer(
         return [value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)]
 
     def shared_slopes(rows: Tensor) -> list[Tensor]:
-        own = rows[ranks.rank() :: ranks.count()]
+        own = rows[distributed.rank() :: distributed.count()]
         # A rank left without a row repeats one at no weight, which keeps its random numbers in step.
-        return ranks.summed([part * (len(own) / len(rows)) for part in slopes(own if len(own) else rows[:1])])
+        return distributed.summed([part * (len(own) / len(rows)) for part in slopes(own if len(own) else rows[:1])])
 
     def one_pass(order: Tensor) -> list[Tensor]:
         network.train()

@@ -15,10 +15,11 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.results import read_summary, write_result, write_summary
 from citytide.storage.store import Store
-from citytide.training import METHODS, model_files
-from citytide.training.artifacts import run_files
+from citytide.training import METHODS
 from citytide.training.outcome import Outcome, Run, Training, progress
-from citytide.training.stores import require_tracking
+from citytide.training.tracking import model_files
+from citytide.training.tracking.artifacts import run_files
+from citytide.training.tracking.stores import require_tracking
 
 
 def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> list[str]:
@@ -30,7 +31,7 @@ def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> l
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent) as logger,
         ThreadPoolExecutor(1) as sender,
     ):
-        last = logger.submit(_call, "tracking", "open_experiment", config)
+        last = logger.submit(_call, "runs", "open_experiment", config)
         for method, fingerprint in fingerprints.items():
             started = time.monotonic()
             tables = {table: store.committed(table).edition for table in METHODS[method].tables(config)}
@@ -95,7 +96,7 @@ def _log(
     for run, texts in zip(runs, files, strict=True):
         parent = places[0]["run_id"] if run.role == "trial" else None
         model = run.model and (model_files.dumps(run.model), getattr(run.model, "signature"))  # noqa: B009
-        logged = logger.submit(_call, "tracking", "log_run", training, replace(run, model=None), model, texts, parent)
+        logged = logger.submit(_call, "runs", "log_run", training, replace(run, model=None), model, texts, parent)
         place = logged.result()
         places += [] if parent else [place]
     if summary := read_summary(store, training.method):
@@ -105,7 +106,7 @@ def _log(
 
 def _call(module: str, function: str, *arguments: Any) -> Any:
     """Called by name, so that only the logging process imports MLflow."""
-    return getattr(import_module(f"citytide.training.{module}"), function)(*arguments)
+    return getattr(import_module(f"citytide.training.tracking.{module}"), function)(*arguments)
 
 
 def _end_with_parent() -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from citytide.udfs.times import NO_TIME
+from citytide.udfs.time.civil import NO_TIME
 
 
 def filled(column: pa.Array | pa.ChunkedArray, missing: float) -> np.ndarray:

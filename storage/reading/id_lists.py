@@ -6,13 +6,13 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
 from citytide.conf.roles import PERSONAL, RECORD_INPUTS, plain_name, synonyms
 from citytide.conf.settings import Config
-from citytide.storage.reading.clock import Clock
-from citytide.storage.reading.formats import open_any
-from citytide.storage.reading.layout import Layout
+from citytide.storage.reading.formats.csv_dialect import Layout
+from citytide.storage.reading.formats.detection import open_any
+from citytide.storage.reading.formats.text import TextFile
 from citytide.storage.reading.listing import list_files
 from citytide.storage.reading.parser import Parser
 from citytide.storage.reading.source import Piece, Source
-from citytide.storage.reading.text import TextFile
+from citytide.storage.reading.values.timestamps import Clock
 
 _NAME = "people"
 _MOST_COLUMNS = 12

@@ -34,7 +34,7 @@ def mask_file_names(config: Config, message: str) -> str:
 
 
 def _named_by_id(name: str, given: Input, path: str) -> bool:
-    from citytide.storage.reading.files import path_columns
+    from citytide.storage.reading.formats.files import path_columns
 
     named = [given.columns[role] for role in PERSONAL & given.columns.keys()]
     parts = {part for entry in named for part in (entry if isinstance(entry, list) else [entry])}

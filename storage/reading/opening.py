@@ -11,16 +11,16 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
 from citytide.conf.roles import RECORD_INPUTS, ROLES, TIMES, plain_name
 from citytide.conf.settings import Config
-from citytide.storage.reading import probing
-from citytide.storage.reading.arrays import decoded
-from citytide.storage.reading.clock import Clock
-from citytide.storage.reading.files import File, Span, path_columns
-from citytide.storage.reading.formats import open_any
+from citytide.storage.reading import inference
+from citytide.storage.reading.formats.detection import open_any
+from citytide.storage.reading.formats.files import File, Span, path_columns
 from citytide.storage.reading.listing import SIDECARS, InputFile, list_files
 from citytide.storage.reading.mapping import Request, date_column, map_columns, roles_of
 from citytide.storage.reading.parser import Fixed, Mapping, Parser
 from citytide.storage.reading.source import Piece, Source
-from citytide.storage.reading.values import as_text
+from citytide.storage.reading.values.arrays import decoded
+from citytide.storage.reading.values.scalars import as_text
+from citytide.storage.reading.values.timestamps import Clock
 
 _PIECES_SAMPLED = 4
 _PIECES_SEARCHED_FOR_A_DATE = 32
@@ -101,7 +101,7 @@ def _parser(
     config: Config, given: Input, name: str, roles: tuple[str, ...], mapping: Mapping, crs: str | None, where: str
 ) -> Parser:
     clock = Clock(given.timezone or config.timezone, given.time_format)
-    return Parser(name, roles, mapping, clock, probing.crs_named(given.crs or crs, where), given.decimal)
+    return Parser(name, roles, mapping, clock, inference.crs_named(given.crs or crs, where), given.decimal)
 
 
 def _spread(pieces: Sequence[Piece], count: int) -> list[Piece]:
@@ -140,9 +140,9 @@ def _joined(heads: list[pa.RecordBatch]) -> pa.RecordBatch:
 def _settle(
     parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.RecordBatch], separator: str | None, zone: str, where: str
 ) -> Parser:
-    parser = probing.with_dates(parser, sample, sample.schema.names, where)
-    parser = probing.settle_clock(parser, sample, more, where)
-    parser = probing.settle_decimal(parser, sample, separator, where)
-    probing.check_times_of_day(parser, sample, where)
-    probing.check_places(parser, sample, zone, where)
-    return probing.with_hints(parser, sample) if separator else parser
+    parser = inference.with_dates(parser, sample, sample.schema.names, where)
+    parser = inference.settle_clock(parser, sample, more, where)
+    parser = inference.settle_decimal(parser, sample, separator, where)
+    inference.check_times_of_day(parser, sample, where)
+    inference.check_places(parser, sample, zone, where)
+    return inference.with_hints(parser, sample) if separator else parser

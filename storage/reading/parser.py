@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from citytide.conf.roles import AMOUNTS, COORDINATES, PERSONAL, POINT, POINTS, TIMES
-from citytide.storage.reading import places, values
-from citytide.storage.reading.arrays import repeated
-from citytide.storage.reading.clock import Clock
-from citytide.udfs.coordinates import WGS84
+from citytide.storage.reading.values import places, scalars
+from citytide.storage.reading.values.arrays import repeated
+from citytide.storage.reading.values.timestamps import Clock
+from citytide.udfs.geo.coordinates import WGS84
 
 
 class Fixed(NamedTuple):
@@ -20,7 +20,7 @@ class Fixed(NamedTuple):
 
 Part = str | Fixed
 Mapping = dict[str, tuple[Part, ...]]
-_CODES = {"occupied": values.flags, "weekday": values.weekdays, "hour": values.hours}
+_CODES = {"occupied": scalars.flags, "weekday": scalars.weekdays, "hour": scalars.hours}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Parser:
     mapping: Mapping  # lon and lat are absent where they come from the geometry
     clock: Clock
     crs: str = WGS84
-    decimal: values.Decimal = None
+    decimal: scalars.Decimal = None
     hints: dict[str, pa.DataType] = field(default_factory=dict)  # types that text can be decoded straight into
 
     @property
@@ -60,9 +60,9 @@ class Parser:
         if role in TIMES:
             return self.clock(*columns)
         if role in AMOUNTS:
-            return values.amounts(columns[0], self.decimal)
+            return scalars.amounts(columns[0], self.decimal)
         if role in _CODES:
             return _CODES[role](columns[0])
         if len(columns) == 1 and (role in PERSONAL or (role, self.name) == ("tower", "signalling")):
-            return values.ids(columns[0])
-        return values.names(*columns)
+            return scalars.ids(columns[0])
+        return scalars.names(*columns)

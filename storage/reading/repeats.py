@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from citytide.storage.reading.arrays import string_buffers, strings
-from citytide.storage.reading.values import as_text
+from citytide.storage.reading.values.arrays import string_buffers, strings
+from citytide.storage.reading.values.scalars import as_text
 
 if TYPE_CHECKING:
     from citytide.storage.reading.source import Piece

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.roles import AMOUNTS, COORDINATES, MAY_BE_EMPTY, PERSONAL, POINT, POINTS, ROLES, TIMES
-from citytide.storage.reading import values
-from citytide.storage.reading.arrays import from_numpy, matching, repeated, to_numpy
-from citytide.storage.reading.files import Chunk, File, Span, path_columns
+from citytide.storage.reading.formats.files import Chunk, File, Span, path_columns
 from citytide.storage.reading.parser import Parser
 from citytide.storage.reading.repeats import find_repeats
+from citytide.storage.reading.values import scalars
+from citytide.storage.reading.values.arrays import from_numpy, matching, repeated, to_numpy
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -188,7 +188,7 @@ class Source:
         if any(_blank(cell)[0] for cell in cells[:2]):
             return f"`{role}` is empty"
         if role not in _EXPECTED:
-            if matching(values.trimmed(cells[0]), "\ufffd")[0]:
+            if matching(scalars.trimmed(cells[0]), "\ufffd")[0]:
                 return f"`{role}` is not in the file's encoding (set `encoding`)"
             return f"`{role}` was saved as a rounded number and has lost digits (export ids as text)"
         if self.roles & PERSONAL or cells[0].type not in (pa.string(), pa.int64(), pa.float64()):
@@ -212,7 +212,7 @@ def _blank(column: pa.Array) -> np.ndarray:
         return np.isnan(to_numpy(column, np.nan))
     if column.type != pa.string():
         return to_numpy(column.is_null())
-    return ~matching(values.trimmed(column), "(?s).")
+    return ~matching(scalars.trimmed(column), "(?s).")
 
 
 def _parts(parser: Parser, role: str) -> tuple:

@@ -10,7 +10,7 @@ import pytest
 
 _FETCH = """
 import contextlib, urllib.request
-from citytide.jobs.session import spark_context
+from citytide.jobs.spark.session import spark_context
 with contextlib.suppress(Exception):
     urllib.request.urlopen("http://127.0.0.1:{port}/python")
 with contextlib.suppress(Exception):

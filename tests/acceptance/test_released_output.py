@@ -7,8 +7,8 @@ import pytest
 from releases import RELEASES, run_release
 
 import citytide
-from citytide.training import model_files, tracking
-from citytide.training.compare import compare
+from citytide.training.tracking import model_files, runs
+from citytide.training.tracking.compare import compare
 
 pytestmark = pytest.mark.usefixtures("spark")
 MODELS = ("fusion", "ufai", "dpmm", "tp2e", "attstfn")
@@ -44,15 +44,16 @@ import json
 from citytide.training.tracking import mlflow
 mlflow.set_tracking_uri(f"sqlite:///{{output}}/mlflow.db")
 shapes = citytide.read(output, "regions").set_index("region").geometry
-rows = dict(zip({MODELS}, (citytide.read(output, name) for name in ("regions", "region_weeks", "flows", "visits", "transfers"))))
+tables = ("regions", "region_weeks", "flows", "visits", "transfers")
+rows = {{method: citytide.read(output, table) for method, table in zip({MODELS}, tables)}}
 rows["fusion"] = pd.DataFrame({{"config": [str(city)]}})
 rows["tp2e"]["geometry"] = shapes[rows["tp2e"]["region"]].to_numpy()
-answers = []
+answers, places = [], pd.DataFrame({{"lon": shapes.centroid.x, "lat": shapes.centroid.y}})
 for method in {MODELS}:
     for run in json.loads((output / "results" / f"{{method}}.json").read_text())["runs"]:
-        own = pd.DataFrame({{"lon": shapes.centroid.x, "lat": shapes.centroid.y}}) if run["role"] == "control" else rows[method]
-        if run["model_uri"]:
-            answers.append((method, run["name"], run["model_uri"], own, mlflow.pyfunc.load_model(run["model_uri"]).predict(own)))
+        own, uri = places if run["role"] == "control" else rows[method], run["model_uri"]
+        if uri:
+            answers.append((method, run["name"], uri, own, mlflow.pyfunc.load_model(uri).predict(own)))
 pd.to_pickle(answers, "answers.pickle")
 """
 
@@ -87,7 +88,7 @@ def test_every_model_gives_the_labels_that_it_gave(released, monkeypatch):
     answers = pd.read_pickle(released / "answers.pickle")
     assert len(answers) == 18
     for method, name, uri, rows, then in answers:
-        logged = tracking.mlflow.pyfunc.load_model(uri)
+        logged = runs.mlflow.pyfunc.load_model(uri)
         converted = [] if name == "knn" else [model_files.loads(model_files.dumps(logged.unwrap_python_model().model))]
         for now in (model(rows) for model in (logged.predict, *converted)):
             if name == "fusion":  # quiet regions are now left out, and their neighbours miss them a little

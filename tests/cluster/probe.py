@@ -12,7 +12,7 @@ from pyspark import SparkContext
 def look():
     import geopandas  # noqa: F401
 
-    import citytide.jobs.stays
+    import citytide.jobs.tables.stays
 
     mapped = [line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if "python" in line]
     modules = [getattr(module, "__file__", None) for module in list(sys.modules.values())]

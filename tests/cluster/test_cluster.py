@@ -108,7 +108,7 @@ def test_executors_load_the_shipped_kernels(cluster, clean):
 
 
 def test_a_read_only_environment_loads_them_too(cluster):
-    script = "import pyarrow, citytide.udfs.pseudonyms as p; p.pseudonyms(pyarrow.array(['a']), bytes(16))"
+    script = "import pyarrow, citytide.udfs.records.pseudonyms as p; p.pseudonyms(pyarrow.array(['a']), bytes(16))"
     command, variables = ["environment/bin/python", "-c", script], cluster.variables | {"NUMBA_DEBUG_CACHE": "1"}
     said = subprocess.check_output(command, cwd=cluster.dist, env=variables, text=True, **USER)
     assert f"data loaded from '{cluster.folder}/scratch/" in said

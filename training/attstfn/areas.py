@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from geopandas import GeoSeries
 
-from citytide.conf.attstfn import Area
+from citytide.conf.methods.attstfn import Area
 
 _EQUAL_AREA = "EPSG:6933"
 _CORNERS = (4, 5, 6)

@@ -7,8 +7,8 @@ import pandas as pd
 from geopandas import GeoSeries
 from torch import nn
 
-from citytide.conf.attstfn import Area, Form
 from citytide.conf.errors import CitytideError
+from citytide.conf.methods.attstfn import Area, Form
 from citytide.storage.results import UNKNOWN
 from citytide.training import loop
 from citytide.training.attstfn.areas import areas, spread_of

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from citytide.conf.attstfn import Attstfn, Form
+from citytide.conf.methods.attstfn import Attstfn, Form
 from citytide.training import loop
 from citytide.training.attstfn.dataset import HOURS
 from citytide.training.attstfn.layers import (

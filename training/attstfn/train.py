@@ -13,9 +13,9 @@ from torch import nn
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.storage.petastorm_adapter import read_batches
+from citytide.storage.datasets.petastorm_adapter import read_batches
+from citytide.storage.privacy.support import listed_regions
 from citytide.storage.store import Store
-from citytide.storage.support import listed_regions
 from citytide.training import loop
 from citytide.training.attstfn.dataset import Samples, Transfers
 from citytide.training.attstfn.model import Encoding, Scales, TransferModel, log_areas

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, softmax
 
-from citytide.conf.dpmm import Dpmm
 from citytide.conf.errors import CitytideError
+from citytide.conf.methods.dpmm import Dpmm
+from citytide.storage.privacy.suppression import pooled
 from citytide.storage.results import UNKNOWN
-from citytide.storage.withholding import pooled
 from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.model import Fit, sample_of, weighted_means
 from citytide.training.dpmm.multiplier import as_counts, fit_totals

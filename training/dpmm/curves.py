@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from citytide.storage.hourly_flows import hourly_flows
+from citytide.storage.features.hourly_flows import hourly_flows
 from citytide.storage.store import Store
 from citytide.training.dpmm.naming import can_name
 

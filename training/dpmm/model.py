@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import calinski_harabasz_score
 
-from citytide.conf.dpmm import Dpmm
+from citytide.conf.methods.dpmm import Dpmm
 from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.multiplier import as_counts, fit_totals
 from citytide.training.dpmm.naming import TYPES, name_clusters

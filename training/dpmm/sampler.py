@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 
-from citytide.udfs.gibbs import sweep
+from citytide.training.dpmm.gibbs import sweep
 
 _TABLE_ENTRIES = 1 << 23  # 64 MB; past it the kernel calls lgamma, which is several times slower
 MAX_R_HAT, MIN_AGREEMENT = 1.1, 0.9

@@ -5,13 +5,13 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
-from citytide.report.dpmm_charts import chain_traces, cluster_curves, prior_sweep
+from citytide.storage.privacy.support import Support, listed_regions
+from citytide.storage.privacy.suppression import backed_runs, pooled
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.storage.support import Support, listed_regions
-from citytide.storage.withholding import backed_runs, pooled
 from citytide.training.clustering import agreement, given_labels, score_clusters
 from citytide.training.dpmm.baselines import baselines
+from citytide.training.dpmm.charts import chain_traces, cluster_curves, prior_sweep
 from citytide.training.dpmm.clusters import Clusters
 from citytide.training.dpmm.curves import Curves, read_curves
 from citytide.training.dpmm.model import Fit, fit, weighted_means

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import DAY_TYPES
+from citytide.storage.privacy.support import listed_regions, require_usable
 from citytide.storage.store import Store, read_parts
-from citytide.storage.support import listed_regions, require_usable
+from citytide.udfs.aggregates.edges import SUMS
 from citytide.udfs.columns import filled, positions_in
-from citytide.udfs.edges import SUMS
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from citytide.storage.withholding import withhold
+from citytide.storage.privacy.suppression import withhold
 from citytide.training.embedding.dataset import Graph
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from citytide.conf.embedding import Embedding
+from citytide.conf.methods.embedding import Embedding
 from citytide.training import loop
 from citytide.training.embedding.mixture import Mixture, expectation_maximisation
 from citytide.training.embedding.selection import Selection, first_types, most_types, select

@@ -11,12 +11,12 @@ from geopandas import GeoDataFrame
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from citytide.conf.embedding import Embedding
+from citytide.conf.methods.embedding import Embedding
 from citytide.conf.settings import Config
-from citytide.report.embedding_charts import selection_chart, types_chart
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.embedding import baselines, dataset, figures, similarity
+from citytide.training.embedding.charts import selection_chart, types_chart
 from citytide.training.embedding.network import Embedded, embed
 from citytide.training.embedding.scores import HeldOut
 from citytide.training.embedding.selection import k_means, most_types

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import optimize, special, stats
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.fusion import Change
+from citytide.conf.methods.fusion import Change
+from citytide.storage.features.weeks import read_weeks
 from citytide.storage.store import Store
-from citytide.storage.weeks import read_weeks
 from citytide.training.fusion.evidence import Evidence
 
 _WINDOWS = 6  # of a day

@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import LINK_KINDS
-from citytide.storage.sharing import Sharing
+from citytide.storage.features.tower_allocation import Sharing
+from citytide.storage.features.weeks import UsualWeek, usual_week
+from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store, read_parts
-from citytide.storage.support import Support
-from citytide.storage.weeks import UsualWeek, usual_week
 from citytide.training import METHODS
+from citytide.udfs.aggregates.trip_profiles import WIDTHS
 from citytide.udfs.columns import filled, positions_in
-from citytide.udfs.shapes import measured
-from citytide.udfs.trip_profiles import WIDTHS
+from citytide.udfs.geo.shapes import measured
 
 _MAX_CATEGORIES = 40
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES
-from citytide.storage.weeks import UsualWeek
+from citytide.storage.features.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
-from citytide.training.fusion.ties import SCALES, WHEN, Ties
-from citytide.udfs.crowds import RADIUS_EDGES_M
+from citytide.training.fusion.neighbours import SCALES, WHEN, Ties
+from citytide.udfs.aggregates.crowds import RADIUS_EDGES_M
 
 Groups = dict[str, pd.DataFrame]  # a name is a kind of signal, and perhaps a colon and a part of it
 

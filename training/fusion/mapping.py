@@ -11,9 +11,9 @@ from citytide.storage.results import UNKNOWN
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.features import Groups, daily_people, describe
 from citytide.training.fusion.model import City, Known, Model
+from citytide.training.fusion.neighbours import Ties
 from citytide.training.fusion.reasons import Backing, in_words, weights_of
 from citytide.training.fusion.space import Space
-from citytide.training.fusion.ties import Ties
 
 Judge = tuple[Model, Known | None, np.ndarray]  # a model, the labels that it may see, and the regions that it labels
 

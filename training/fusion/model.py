@@ -7,10 +7,10 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from citytide.conf.fusion import Family
+from citytide.conf.methods.fusion import Family
 from citytide.training.folds import deal_blocks
 from citytide.training.fusion.families import Calibration, Classifier
-from citytide.training.fusion.ties import VISITORS, Ties
+from citytide.training.fusion.neighbours import VISITORS, Ties
 
 _INNER_FOLDS = 4
 _CHOOSING_ROWS = 1500

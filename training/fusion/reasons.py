@@ -8,7 +8,7 @@ import pandas as pd
 
 from citytide.training.fusion.features import Groups
 from citytide.training.fusion.model import Model
-from citytide.training.fusion.ties import SCALES
+from citytide.training.fusion.neighbours import SCALES
 
 _MOST = 3
 _LEAST_LOG_ODDS = 0.05

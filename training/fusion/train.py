@@ -17,11 +17,11 @@ from citytide.training import METHODS
 from citytide.training.clustering import given_labels
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
+from citytide.training.fusion.baselines import ablations, forest_run
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.mapping import Judge, Scene, chances, judged, with_unknown
 from citytide.training.fusion.model import City, Known, Model, fit
-from citytide.training.fusion.rivals import ablations, forest_run
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
 from citytide.training.fusion.zones import dissolved, zone_numbers

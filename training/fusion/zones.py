@@ -6,9 +6,9 @@ import shapely
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
+from citytide.storage.privacy.suppression import withhold
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.storage.withholding import withhold
 from citytide.training.fusion.evidence import Evidence
 
 _COUNTS = ("people", "residents", "workers")

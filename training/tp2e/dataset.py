@@ -11,10 +11,10 @@ from scipy import sparse
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.storage.petastorm_adapter import read_batches
+from citytide.storage.datasets.petastorm_adapter import read_batches
+from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store
-from citytide.storage.support import Support
-from citytide.udfs.distance import METRES_PER_DEGREE
+from citytide.udfs.geo.distance import METRES_PER_DEGREE
 
 MAX_CELLS = 2_000_000  # regions × categories: 1.3 GB of visits
 _MAX_GAP_M = 50

@@ -10,11 +10,11 @@ from scipy.stats import entropy
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from citytide.conf.tp2e import Tp2e
-from citytide.storage.withholding import backed_runs
+from citytide.conf.methods.tp2e import Tp2e
+from citytide.storage.privacy.suppression import backed_runs
 from citytide.training.tp2e import growth
 from citytide.training.tp2e.dataset import Visits, shares
-from citytide.udfs.spans import merge_hours
+from citytide.training.tp2e.spans import merge_hours
 
 Coded = tuple[np.ndarray, np.ndarray]  # region × hour × unit distributions, and the visits behind each hour
 _NOISE = 1.0  # about twice the divergence, times n, of two samples of n visits from one distribution on four themes

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from citytide.conf.tp2e import Tp2e
+from citytide.conf.methods.tp2e import Tp2e
 from citytide.training import loop
 from citytide.training.tp2e.dataset import shares
 

@@ -5,8 +5,8 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
+from citytide.storage.privacy.suppression import withhold
 from citytide.storage.results import UNKNOWN
-from citytide.storage.withholding import withhold
 from citytide.training.tp2e.dataset import Visits, shares
 from citytide.training.tp2e.extraction import Zoning
 from citytide.training.tp2e.growth import flattened, membership

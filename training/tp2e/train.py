@@ -9,13 +9,13 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
-from citytide.report.tp2e_charts import hours_chart, sse_chart
+from citytide.storage.privacy.support import listed_regions
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.storage.support import listed_regions
 from citytide.training.clustering import given_labels, score_clusters
 from citytide.training.outcome import Outcome, Run, progress
 from citytide.training.tp2e import baselines, dataset, network, themes
+from citytide.training.tp2e.charts import hours_chart, sse_chart
 from citytide.training.tp2e.dataset import Visits, shares
 from citytide.training.tp2e.extraction import Zoning, elbow, extract, k_means
 from citytide.training.tp2e.growth import flattened

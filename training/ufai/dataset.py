@@ -8,7 +8,7 @@ import pandas as pd
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.storage.petastorm_adapter import Batch, read_batches
+from citytide.storage.datasets.petastorm_adapter import Batch, read_batches
 from citytide.storage.store import Store
 from citytide.training.ufai.weeks import Layout, Weeks
 

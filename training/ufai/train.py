@@ -8,8 +8,8 @@ import pandas as pd
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.storage.privacy.support import Support, listed_regions
 from citytide.storage.store import Store
-from citytide.storage.support import Support, listed_regions
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.loop import device

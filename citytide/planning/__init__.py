@@ -1,0 +1,1 @@
+"""What is stale and why, and the order of the steps."""

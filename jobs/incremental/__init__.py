@@ -1,0 +1,1 @@
+"""Building on what is stored: the index of raw files, the planner of rounds, and partitions."""

@@ -1,0 +1,202 @@
+"""A dated input's book: which files held which days, what each half day was made from, and its counts.
+
+It remembers files that are gone, so their days stay current. Half days count from 1970; an odd one begins at noon.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from itertools import groupby
+
+from pydantic import BaseModel
+
+from citytide.storage.commit.manifests import Manifest
+from citytide.storage.digests import digest
+from citytide.udfs.records.coverage import main_days
+from citytide.udfs.time.timeline import EPOCH, HALF_DAY_S, midnight
+
+Stamp = tuple[str, str]  # digests of the settings and the day's own files, and of what lies around it
+_EMPTY: Stamp = ("", "")
+_EARLIER = "~"  # in the key of what a file held before it was overwritten with later days
+
+
+class Contents(BaseModel):
+    """What a reading of one file found."""
+
+    days: dict[int, int] = {}  # records
+    undated: list[int] = []  # by fault, with the malformed lines last
+    head: str = ""  # 16 bits of the first record: enough to know a renamed file, too few to tell whose it is
+
+
+class Entry(Contents):
+    version: list[int]  # size and time
+    reading: str  # a digest of the settings under which its days were counted
+    identity: str  # survives a move
+
+
+class Book(BaseModel):
+    path: str = ""
+    reach: int = 0  # the days on each side of a midnight that the half days beside it depend on
+    has_users: bool = False
+    files: dict[str, Entry] = {}
+    withdrawn: dict[str, list[int]] = {}  # the versions of files that are there, and stay out
+    repeats: dict[str, tuple[str, list[int]]] = {}  # files left out, each with the one that counts and its own version
+    made: dict[int, Stamp] = {}
+    excused: dict[int, str] = {}  # stale, their files gone, and left out of a run's dates: the stamp that they lack
+    quarters: dict[int, list[float]] = {}  # records by fault, then the volume
+    measures: dict[int, list[int]] = {}  # by half day
+    intervals: dict[int, dict[int, int]] = {}  # by day
+
+    @property
+    def paths(self) -> set[str]:
+        """The keys of the paths that were read."""
+        return {key.partition(_EARLIER)[0] for key in self.files}
+
+    def withdraw(self, keys: Collection[str], listed: dict[str, list[int]]) -> None:
+        """Take out all that was read from these paths."""
+        self.files = {key: entry for key, entry in self.files.items() if key.partition(_EARLIER)[0] not in keys}
+        self.withdrawn = {key: own for key, own in listed.items() if key in keys or self.withdrawn.get(key) == own}
+
+    def settle_repeats(self, repeats: dict[str, str], listed: dict[str, list[int]]) -> None:
+        """What was read from a file passes to the one that counts in its place, so that its days stay current."""
+        heirs = {
+            kept: key for key, (kept, own) in self.repeats.items() if kept not in listed and listed.get(key) == own
+        }
+        for old, new in (heirs | repeats).items():
+            if not (entry := self.files.pop(old, None)):
+                continue
+            if entry.version != listed.get(old, entry.version):  # it has since been overwritten with a copy
+                self.files[f"{old}{_EARLIER}{entry.identity}"] = entry
+            elif new not in self.files:
+                self.files[new] = entry.model_copy(update={"version": listed[new]})
+        self.repeats = {key: (kept, listed[key]) for key, kept in repeats.items()}
+
+    def has_rewritten(self, listed: dict[str, list[int]]) -> bool:
+        return any(entry.version != listed.get(key, entry.version) for key, entry in self.files.items())
+
+    def unread(self, listed: dict[str, list[int]], reading: str) -> set[str]:
+        return {
+            key
+            for key, version in listed.items()
+            if not (entry := self.files.get(key)) or (entry.version, entry.reading) != (version, reading)
+        }
+
+    def enter(self, found: dict[str, Contents], listed: dict[str, list[int]], reading: str) -> None:
+        """A file that holds what one that is gone did has taken its place: it was moved, packed or converted."""
+        gone = {(entry.head, *entry.days.items()): key for key, entry in self.files.items() if key not in listed}
+        for key, contents in found.items():
+            version, identity = listed[key], digest(key, listed[key])
+            twin = gone.pop((contents.head, *contents.days.items()), None) if key not in self.files else None
+            if (before := self.files.pop(twin or key, None)) and before.version == version:
+                identity = before.identity
+            elif before and (days := _days_left_behind(before.days, contents.days)):
+                self.files[f"{key}{_EARLIER}{before.identity}"] = before.model_copy(update={"days": days})
+            self.files[key] = Entry(**dict(contents), version=version, reading=reading, identity=identity)
+
+    def drop_days(self, days: Collection[int], listed: Collection[str]) -> None:
+        """Forget that files which are gone held these days."""
+        for key, entry in list(self.files.items()):
+            if key not in listed and entry.days.keys() & days:
+                entry.days = {day: records for day, records in entry.days.items() if day not in days}
+                if not entry.days:
+                    del self.files[key]
+
+
+def _days_left_behind(before: dict[int, int], now: dict[int, int]) -> dict[int, int]:
+    """A file that now begins and ends later is the next delivery under the same name, and not a correction."""
+    old, new = main_days(before), main_days(now)
+    if not (old and new and new.start > old.start and new.stop > old.stop):
+        return {}
+    had = before.get(new.start, 0)  # if it may lack some of these, that day is one whose files are gone
+    is_cut = now[new.start] < had or (now[new.start] > had and new.start == old.stop - 1)
+    return {day: records for day, records in before.items() if day < new.start + is_cut}
+
+
+def books_of(manifest: Manifest) -> list[Book]:
+    return [Book.model_validate_json(own["book"]) for own in manifest.facts.get("inputs", {}).values() if "book" in own]
+
+
+@dataclass(frozen=True)
+class Pages:
+    """The book as it stands against the files that are there now, and the settings."""
+
+    book: Book
+    listed: Collection[str]
+    forgotten: Collection[int]
+    settings: str
+    lookups: str  # a digest of the towers or stops; a day whose files are gone does without their changes
+
+    @cached_property
+    def records(self) -> Counter[int]:
+        records: Counter[int] = Counter()
+        for entry in self.book.files.values():
+            records.update({day: count for day, count in entry.days.items() if day not in self.forgotten})
+        return records
+
+    @cached_property
+    def holding(self) -> dict[int, list[str]]:
+        """The files of each day that counts. A stray date counts only if it once did and cannot be made again."""
+        main, holding = main_days(self.records), defaultdict(list)
+        for key, entry in self.book.files.items():
+            for day in entry.days.keys() & self.records.keys():
+                holding[day].append(key)
+        return {
+            day: keys
+            for day, keys in holding.items()
+            if day in main or (self.book.made.get(2 * day, _EMPTY)[0] and not all(k in self.listed for k in keys))
+        }
+
+    @cached_property
+    def gone(self) -> set[int]:
+        return {day for day, keys in self.holding.items() if not all(key in self.listed for key in keys)}
+
+    def days_read(self, half: int) -> range:
+        reach, eve = self.book.reach, (half - 1) // 2
+        return range(eve + 1 - reach, eve + 1 + reach) if reach else range(half // 2, half // 2 + 1)
+
+    def is_readable(self, half: int) -> bool:
+        return self.gone.isdisjoint(self.days_read(half))
+
+    @cached_property
+    def stamps(self) -> dict[int, Stamp]:
+        files = {day: digest(sorted(self.book.files[k].identity for k in keys)) for day, keys in self.holding.items()}
+        halves = range(2 * min(files), 2 * max(files) + 2) if files else ()
+        stamps = {}
+        for half in sorted({*halves, *self.book.made}):
+            own, around = files.get(half // 2), [files.get(day) for day in self.days_read(half)]
+            stamps[half] = (
+                digest(self.settings, own) if own else "",
+                digest(self.lookups, around) if any(around) else "",
+            )
+        return stamps
+
+    def has_changed(self, half: int) -> bool:
+        """Whether its own records or the settings have, and not only the days around it."""
+        own = self.stamps[half][0]
+        is_excused = self.book.excused.get(half) == own and half // 2 in self.gone
+        return own != self.book.made.get(half, _EMPTY)[0] and not is_excused
+
+    @property
+    def stale(self) -> list[int]:
+        return [
+            half
+            for half, stamp in self.stamps.items()
+            if self.has_changed(half) or (stamp != self.book.made.get(half, _EMPTY) and self.is_readable(half))
+        ]
+
+
+def half_begins(half: int, timezone: str) -> int:
+    return midnight(half // 2, timezone) + half % 2 * HALF_DAY_S
+
+
+def runs_of(numbers: Collection[int]) -> list[range]:
+    """Consecutive numbers as ranges."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])]
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+def name_days(days: Collection[int]) -> str:
+    spans = [dict.fromkeys(str(EPOCH + timedelta(day)) for day in (run[0], run[-1])) for run in runs_of(days)]
+    return ", ".join(" to ".join(span) for span in spans[:6]) + " ..." * (len(spans) > 6)

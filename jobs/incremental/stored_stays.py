@@ -1,0 +1,101 @@
+"""How `stays` lies in its files, and how later jobs read the stays of some days."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from citytide.jobs.context import Job
+from citytide.jobs.incremental.partitions import Share, group_of, shares
+from citytide.jobs.inputs.input_rdd import task_count
+from citytide.storage.digests import digest
+from citytide.storage.store import Draft, Location
+from citytide.udfs.columns import filled, instants, run_bounds, seconds
+from citytide.udfs.geo.locators import Locator
+from citytide.udfs.mobility.stays import STAY
+from citytide.udfs.time.timeline import Timeline
+
+_LONG_S = 3 * 86_400  # such stays get files of their own, or a few parked phones would keep every old day in play
+_RECORDS_PER_STAY = 2  # in the memory that they take
+
+
+@dataclass(frozen=True)
+class StoredStays:
+    files: dict[str, int]
+    located: dict[str, Location]
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, job: Job) -> "StoredStays":
+        manifest = job.store.committed("stays")
+        return cls(manifest.files, job.store.located("stays"), manifest.facts)
+
+    def groups_within(self, since: int, until: int) -> dict[str, int]:
+        """The groups with a stay that touches this time, and their numbers of parts."""
+        groups = self.facts.get("groups", {})
+        return {name: parts for name, (parts, first, last) in groups.items() if first <= until and last >= since}
+
+    def tasks_for(self, groups: dict[str, int], cores: int) -> int:
+        """As the files are dealt, unless that leaves a task too many stays."""
+        rows = sum(count for name, count in self.files.items() if group_of(name) in groups)
+        return max([task_count(_RECORDS_PER_STAY * rows, cores), *groups.values()])
+
+    def shares_within(self, since: int, until: int, cores: int) -> list[Share]:
+        groups = self.groups_within(since, until)
+        return shares("stays", self.located, groups, self.tasks_for(groups, cores))
+
+    def stamp(self, timeline: Timeline, first_day: int, end_day: int) -> str:
+        """Changes whenever the stays on these days of the timeline do."""
+        days = range(timeline.monday + first_day, timeline.monday + end_day)
+        return digest(self.facts["places"], [(day, self.facts["checksums"].get(str(day))) for day in days])
+
+
+def in_order(rows: pa.Table) -> pa.Table:
+    """By user and time."""
+    user, start = filled(rows["user"], 0), seconds(rows["start"])
+    order = np.argsort(user, kind="stable")  # enough where files come day by day
+    if (np.diff(start[order])[np.diff(user[order]) == 0] < 0).any():
+        order = np.lexsort((start, user))
+    return rows.take(order)
+
+
+def stays_array(rows: pa.Table) -> np.ndarray:
+    stays = np.empty(len(rows), STAY)
+    for name in ("user", "lon", "lat"):
+        stays[name] = filled(rows[name], 0)
+    stays["start"], stays["end"] = seconds(rows["start"]), seconds(rows["end"])
+    return stays
+
+
+def stays_table(stays: np.ndarray, locator: Locator) -> pa.Table:
+    lon, lat = stays["lon"].copy(), stays["lat"].copy()
+    return pa.table(
+        {
+            "user": stays["user"].copy(),
+            "start": instants(stays["start"]),
+            "end": instants(stays["end"]),
+            "lon": lon,
+            "lat": lat,
+            "region": locator.locate(lon, lat),
+        }
+    )
+
+
+def write_by_day(
+    draft: Draft, rows: pa.Table, stays: np.ndarray, timeline: Timeline, round_number: int, bucket: int
+) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """The files, and each group's first start and last end."""
+    start, end = stays["start"], stays["end"]
+    kind = (2 * timeline.days_of(start) + (end - start > _LONG_S)).astype(np.int16)
+    order = np.argsort(kind, kind="stable")
+    rows, bounds = rows.take(order), run_bounds(kind[order])
+    files: dict[str, int] = {}
+    extents = {}
+    for first, last in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
+        own = order[first:last]
+        day, is_long = divmod(int(kind[own[0]]), 2)
+        group = f"day={timeline.date(day)}/{'long' * is_long}{round_number}-"
+        files |= draft.write(rows.slice(first, last - first), f"{group}part-{bucket:05}")
+        extents[group] = int(start[own].min()), int(end[own].max())
+    return files, extents

@@ -1,0 +1,1 @@
+"""Raw inputs as RDDs, and their quality counts."""

@@ -1,0 +1,135 @@
+"""Brings each user's records together, for signalling and taxis alike."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from citytide.conf.errors import CitytideError
+from citytide.jobs.context import Job
+from citytide.jobs.inputs.input_rdd import Feed, task_count
+from citytide.jobs.inputs.input_stats import Survey, Surveyor
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.spark.shuffle import blocks_of, exchange
+from citytide.storage.reading import Batch, open_input
+from citytide.udfs.columns import NO_TIME, filled
+from citytide.udfs.geo.place_lookup import Gazetteer
+from citytide.udfs.records.blocks import EXTRA, TIME, pack, traces, user_buckets
+from citytide.udfs.records.cleaning import Ledger, new_ledger
+from citytide.udfs.records.oversized_ids import without_floods
+from citytide.udfs.records.pseudonyms import pseudonyms
+from citytide.udfs.records.record_counts import BAD_VALUE, NO_USER, Tally
+from citytide.udfs.time.timeline import MAX_OVERRUN_S, Spans, is_within
+
+_STAGED_ROWS = 1 << 20
+_MIN_BLOCK_ROWS = 2000
+_NO_EXTRA = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class ByUser:
+    survey: Survey
+    days: LocalDays
+    _blocks: RDD
+    _width: int
+    _expected_rows: int
+
+    @property
+    def has_extra(self) -> bool:
+        return self._width > EXTRA
+
+    @property
+    def buckets(self) -> int:
+        return self._blocks.getNumPartitions() - 1
+
+    def map(self, task: Callable[[int, np.ndarray, np.ndarray, Ledger], Any], days: LocalDays) -> RDD:
+        """Call `task(bucket, records, bounds, ledger)` once per bucket; `bounds` says where each user starts."""
+        timeline, (first, last), buckets = days.timeline, days.span, self.buckets
+        width, budget = self._width, 2 * self._expected_rows
+        max_per_day = days.config.stays.max_records_per_day
+
+        def in_span(block: np.ndarray) -> np.ndarray:
+            time = block[:, TIME]
+            return block if first <= time.min() and time.max() <= last else block[(time >= first) & (time <= last)]
+
+        def run(bucket: int, tagged: Iterable[tuple[Any, np.ndarray]]) -> Iterator[Any]:
+            if bucket == buckets:
+                list(tagged)  # the spare one is empty, but Spark ends a worker that leaves its input unread
+            else:
+                ledger = new_ledger(timeline)
+                blocks = ((tag, in_span(block)) for tag, block in tagged)
+                records, bounds = traces(without_floods(blocks, width, budget, max_per_day, timeline, ledger))
+                yield task(bucket, records, bounds, ledger)
+
+        return self._blocks.mapPartitionsWithIndex(run)
+
+
+def shuffle_by_user(job: Job, feed: Feed, wanted: Spans = None, min_buckets: int = 1) -> ByUser:
+    """Read, hash, screen and scatter the feed. That much runs now, since its survey shapes the rest."""
+    packer = _Packer(job, feed, wanted)
+    context = job.context
+    buckets = max(min_buckets, task_count(feed.rows, context.defaultParallelism))
+    surveyor = Surveyor(job, feed)
+    blocks = exchange(
+        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets), streams=True),
+        buckets + 1,
+        job.scratch(),
+    )
+    # Asking for the spare, empty partition runs the whole map side; later jobs use its shuffle files again.
+    context.runJob(blocks, list, [buckets])
+    survey = surveyor.result()
+    assert survey.days is not None  # every sound record here has a time
+    return ByUser(survey, survey.days, blocks, packer.width, max(feed.rows // buckets, _STAGED_ROWS))
+
+
+class _Packer:
+    def __init__(self, job: Job, feed: Feed, wanted: Spans) -> None:
+        self._key, self._wanted = job.key, wanted
+        self._id = "vehicle" if feed.name == "taxis" else "user"
+        self._extra = next((role for role in ("occupied", "end") if role in feed.roles), None)
+        self.width = EXTRA + (self._extra is not None)
+        self._towers = None
+        if "lon" not in feed.roles:
+            if job.config.inputs.towers is None:
+                raise CitytideError(f"{feed.path} has tower ids and no coordinates. Add a `towers` input.")
+            towers = open_input(job.config, "towers")
+            self._towers = Gazetteer(towers.table(), "tower", towers.path)
+
+    def blocks(self, task: int, batches: Iterator[Batch], tally: Tally, buckets: int) -> Iterator[tuple[int, Any]]:
+        capacity = min(max(_STAGED_ROWS, _MIN_BLOCK_ROWS * buckets), 4 * _STAGED_ROWS)
+        staged, count, flushes = np.empty((2 * capacity, self.width), np.uint32), 0, 0
+        for batch in batches:
+            for offset in range(0, len(batch.rows), capacity):
+                count += self._pack(batch.rows.slice(offset, capacity), tally, staged[count:])
+                if count >= capacity:
+                    yield from blocks_of(
+                        staged[:count], user_buckets(staged[:count], buckets), buckets, (task, flushes)
+                    )
+                    count, flushes = 0, flushes + 1
+        yield from blocks_of(staged[:count], user_buckets(staged[:count], buckets), buckets, (task, flushes))
+
+    def _pack(self, rows: pa.RecordBatch, tally: Tally, out: np.ndarray) -> int:
+        ids, time = rows[self._id], filled(rows["time"], NO_TIME)
+        faults = np.zeros(len(rows), np.uint8)
+        if ids.null_count:
+            faults[ids.is_null().to_numpy(zero_copy_only=False)] = NO_USER
+        if self._towers:
+            lon, lat, known = self._towers.positions(rows["tower"], time)
+            lon.flags.writeable = lat.flags.writeable = False
+            tally.unknown(faults, rows["tower"], ~known)
+        else:
+            lon, lat = filled(rows["lon"], np.nan), filled(rows["lat"], np.nan)
+        extra = _NO_EXTRA
+        if self._extra == "occupied":
+            extra = filled(rows["occupied"].cast(pa.int64()), -1).copy()
+            faults[extra < 0] = BAD_VALUE
+        elif self._extra == "end":  # an end such as 9999-12-31 means that none was recorded
+            end = filled(rows["end"], NO_TIME)
+            extra = np.where((end > time) & (end <= time + MAX_OVERRUN_S), end, time)
+        tally.screen(faults, time, lon, lat)
+        if self._wanted is not None:
+            faults |= ~is_within(time, self._wanted)
+        return pack(out, faults, pseudonyms(ids, self._key), time, lon, lat, extra)

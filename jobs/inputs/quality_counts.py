@@ -1,0 +1,129 @@
+"""Records in = records used + records set aside, by cause and by local day."""
+
+import logging
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import date
+from operator import add
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from citytide.jobs.context import Job
+from citytide.jobs.inputs.input_stats import Survey
+from citytide.udfs.records.cleaning import INTERVAL_MINUTES, MEASURES, Ledger
+from citytide.udfs.records.record_counts import FAULTS, QUARTER_S
+from citytide.udfs.time.timeline import local_date
+
+log = logging.getLogger(__name__)
+
+_CLEANED = ("duplicate", "drift", "shared_id")
+SET_ASIDE = ("malformed", *FAULTS[1:], "stray_date", *_CLEANED)
+_REPORTS_PER_DRIVER = 512
+Row = tuple[str | None, str, float]  # day, measure, value
+
+
+@dataclass
+class Outcome:
+    """What a task reports to the driver: counts and region ids, never a row about a person."""
+
+    files: dict[str, dict[str, int]] = field(default_factory=dict)  # by table
+    regions: Counter[str] = field(default_factory=Counter)  # the change in each one's rows
+    checksums: Counter[str] = field(default_factory=Counter)  # the change in each day's
+    extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # each group's first and last instant
+    anchored: dict[str, set[str]] = field(default_factory=dict)  # each period's regions
+    places: int = 0
+    located: int = 0
+    moves_per_hour: np.ndarray = field(default_factory=lambda: np.zeros(24))
+    ledger: Ledger | None = None
+
+    def __add__(self, other: "Outcome") -> "Outcome":
+        """Adds in place."""
+        for name, files in other.files.items():
+            self.files.setdefault(name, {}).update(files)
+        for group, (first, last) in other.extents.items():
+            known = self.extents.get(group, (first, last))
+            self.extents[group] = min(known[0], first), max(known[1], last)
+        for group, regions in other.anchored.items():
+            self.anchored.setdefault(group, set()).update(regions)
+        self.regions.update(other.regions)
+        self.checksums.update(other.checksums)
+        self.places, self.located = self.places + other.places, self.located + other.located
+        self.moves_per_hour = self.moves_per_hour + other.moves_per_hour
+        if self.ledger and other.ledger:
+            self.ledger = Ledger(*map(np.add, self.ledger, other.ledger))
+        self.ledger = self.ledger or other.ledger
+        return self
+
+
+def total(outcomes: RDD) -> Outcome:
+    """Thousands of tasks' reports are added up in tasks first."""
+    is_many = outcomes.getNumPartitions() > _REPORTS_PER_DRIVER
+    return outcomes.treeReduce(add) if is_many else sum(outcomes.collect(), Outcome())
+
+
+def count_regions(*columns: pa.Array | pa.ChunkedArray) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for column in columns:
+        if len(found := column.drop_null().value_counts()):
+            names = found.field("values").cast(pa.string()).to_pylist()
+            counts.update(dict(zip(names, found.field("counts").to_pylist(), strict=True)))
+    return counts
+
+
+def account(job: Job, survey: Survey, ledger: Ledger | None = None, tell: bool = True) -> dict[str, Any]:
+    """An input's facts for the manifest, with its rows of the quality table. Also tells the user."""
+    counts, days = survey.counts, survey.days
+    by_day: dict[date | None, Counter[str]] = defaultdict(Counter)
+    by_day[None].update(records=counts.malformed, malformed=counts.malformed)
+    for quarter, records in zip(counts.quarters.tolist(), counts.records.tolist(), strict=True):
+        instant = quarter * QUARTER_S
+        stray = days is not None and not days.span[0] <= instant <= days.span[1]
+        measures = by_day[local_date(instant, job.config.timezone) if quarter else None]
+        measures.update(dict(zip(("stray_date" if stray else "used", *FAULTS[1:]), records, strict=True)))
+        measures["records"] += sum(records)
+    extra: list[Row] = []
+    if days:
+        for hour in days.outages:
+            by_day[days.timeline.date(hour // 24)]["outage_hours"] += 1
+    if days and ledger:
+        for day, values in enumerate((ledger.by_half[::2] + ledger.by_half[1::2]).tolist()):
+            measures = by_day[days.timeline.date(day)]
+            measures.update(dict(zip(MEASURES, values, strict=True)))
+            measures["used"] -= sum(measures[cause] for cause in _CLEANED)
+        if ledger.intervals.any():
+            shares = np.cumsum(ledger.intervals.sum(axis=0)) / ledger.intervals.sum()
+            for percent in (10, 50, 90):
+                minutes = min(int(np.searchsorted(shares, percent / 100)), INTERVAL_MINUTES - 1)
+                extra.append((None, f"interval_minutes_p{percent}", minutes))
+    rows: list[Row] = [
+        (day.isoformat() if day else None, measure, value)
+        for day in sorted(by_day, key=str)
+        for measure, value in by_day[day].items()
+        if value
+    ]
+    if tell:
+        _tell(survey, rows + extra)
+    return survey.facts | {"quality": rows + extra}
+
+
+def _tell(survey: Survey, rows: list[Row]) -> None:
+    totals: dict[str, float] = defaultdict(float)
+    for _, measure, value in rows:
+        totals[measure] += value
+    aside = ", ".join(f"{totals[cause]:,.0f} {cause.replace('_', ' ')}" for cause in SET_ASIDE if totals[cause])
+    log.info(
+        f"  {survey.name}: {totals['records']:,.0f} records = {totals['used']:,.0f} used + "
+        f"{totals['records'] - totals['used']:,.0f} set aside" + (f" ({aside})" if aside else "")
+    )
+    if users := [value for _, measure, value in rows if measure == "users"]:
+        log.info(
+            f"  {len(users)} days, {min(users):,.0f} to {max(users):,.0f} users a day, "
+            f"a median of {totals['interval_minutes_p50']:.0f} min between records"
+        )
+    if survey.unknown_ids:
+        log.info(f"  ids that no table lists: {', '.join(map(repr, list(survey.unknown_ids)[:5]))}")
+    if outages := [f"{day} ({value:.0f} h)" for day, measure, value in rows if measure == "outage_hours"]:
+        log.info(f"  outages, left out of training: {', '.join(outages[:8])}{' ...' if len(outages) > 8 else ''}")

@@ -1,0 +1,99 @@
+"""The locator that a city's `regions`, `boundary` and `exclude` describe."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from citytide.conf.errors import CitytideError
+from citytide.conf.settings import Config
+from citytide.jobs.context import Job
+from citytide.jobs.inputs.input_stats import Survey
+from citytide.storage.reading import open_input
+from citytide.udfs.geo.locators import Hexagons, Locator, Polygons, Squares, StudyArea
+from citytide.udfs.geo.place_lookup import Gazetteer
+from citytide.udfs.records.record_counts import is_placed
+
+Centre = tuple[float, float] | None
+MAX_REGIONS = 1_000_000
+_SAME_CITY_DEGREES = 2
+
+
+def make_locator(config: Config, centre: Centre) -> Locator:
+    regions = config.regions
+    area = StudyArea(_outline(config, "boundary"), _outline(config, "exclude"))
+    if regions.grid_m:
+        return Squares(regions.grid_m, centre, area)
+    if regions.h3:
+        return Hexagons(regions.h3, centre, area)
+    locator = _tower_areas(config, area) if regions.towers else _own_polygons(config, area)
+    if not len(locator.ids):
+        raise CitytideError("No region lies inside `boundary` and outside `exclude`. Check those files' `crs`.")
+    return locator
+
+
+def places_recipe(job: Job) -> Any:
+    """All that the locator is made from, but the city's centre."""
+    names = ("regions", "boundary", "exclude", *["towers"] * job.config.regions.towers)
+    return job.config.regions.model_dump(exclude={"path"}), [job.recipe["inputs"].get(name) for name in names]
+
+
+def city_centre(job: Job, table: str, found: Centre) -> Centre:
+    """Where the data lies. An earlier run's answer stands, so that a city on a UTM zone's edge keeps its ids."""
+    earlier = job.store.manifest(table)
+    known = earlier.facts.get("centre") if earlier else None
+    if found and known and np.abs(np.subtract(found, known)).max() <= _SAME_CITY_DEGREES:
+        return known[0], known[1]
+    return found
+
+
+def check_overlap(path: str, located: int, total: int, survey: Survey) -> None:
+    """Stop where an input misses the regions altogether, as it does with swapped axes or the wrong CRS."""
+    if total and located <= total // 100:
+        where = " It lies around {:.0f}°E, {:.0f}°N.".format(*centre) if (centre := survey.counts.centre) else ""
+        raise CitytideError(
+            f"{path} does not overlap the regions: {located:,} of {total:,} places fall in one.{where} Check that "
+            "lon and lat are not swapped, the `crs` of each input, and `boundary`."
+        )
+
+
+def require_few_regions(count: int) -> None:
+    if count > MAX_REGIONS:
+        raise CitytideError(
+            f"{count:,} regions is past the limit of {MAX_REGIONS:,}. Use larger ones, or a `boundary`."
+        )
+
+
+def _outline(config: Config, name: str) -> Any:
+    return open_input(config, name).geo().union_all() if config.input(name) else None
+
+
+def _own_polygons(config: Config, area: StudyArea) -> Polygons:
+    frame = open_input(config, "regions").geo()
+    require_few_regions(frame["region"].nunique())
+    frame = frame[frame.geometry.notna() & ~frame.geometry.is_empty]
+    if frame["region"].duplicated().any():  # the parts of one region, each in its own row
+        frame = frame.dissolve("region", as_index=False)
+    return Polygons(pa.array(frame["region"], pa.string()), np.asarray(frame.geometry.array), area)
+
+
+def _tower_areas(config: Config, area: StudyArea) -> Polygons:
+    from citytide.udfs.geo.tower_areas import tower_areas
+
+    if config.inputs.towers is None:
+        raise CitytideError("regions: {towers: true} needs a `towers` input.")
+    return tower_areas(*tower_positions(config), area)
+
+
+def tower_positions(config: Config) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Each tower's id, and its latest longitude and latitude."""
+    source = open_input(config, "towers")
+    towers = Gazetteer(source.table(), "tower", source.path)
+    _, latest = np.unique(towers.place, return_index=True)
+    latest = latest[is_placed(towers.lon[latest], towers.lat[latest])]
+    return towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest]
+
+
+def regions_in(*columns: pa.Array | pa.ChunkedArray) -> list[str]:
+    """The distinct region ids in these columns."""
+    return [name for column in columns for name in column.unique().cast(pa.string()).drop_null().to_pylist()]

@@ -1,0 +1,1 @@
+"""The Spark session, the shuffle, and tables as RDDs and DataFrames."""

@@ -1,0 +1,1 @@
+"""One module for each step that writes tables. None imports another."""

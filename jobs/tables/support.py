@@ -1,0 +1,119 @@
+"""`support`: how many people stand behind each region and its hours, which decides what may be published."""
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from citytide.jobs.context import Built, Job
+from citytide.jobs.incremental.partitions import Share
+from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
+from citytide.jobs.shared.headcounts import period_of, write_headcounts
+from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer
+from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.tables.flows import trip_facts
+from citytide.storage.store import Draft
+from citytide.udfs.aggregates.edges import by_user_and_time
+from citytide.udfs.aggregates.headcounts import Headcounts
+from citytide.udfs.aggregates.uses import Lives, flow_uses, stay_uses, trip_uses
+from citytide.udfs.columns import as_lists, filled, positions_in
+from citytide.udfs.mobility.trip_rows import trips_between
+from citytide.udfs.time.timeline import ALWAYS
+
+_KINDS = ("flows", "signalling", "trips", "taxis", "stays")  # counted apart, since one person may be in several
+
+
+def build(job: Job, draft: Draft) -> tuple[Built]:
+    return (build_for(job, draft, "flows" if job.config.inputs.flows else job.config.trip_sources[0]),)
+
+
+def build_for(job: Job, draft: Draft, source: str) -> Built:
+    """The hours are those of `source`. Whether a region is listed may rest on any input."""
+    config, min_count = job.config, job.config.privacy.min_count
+    tables = [job.store.committed(table) for table in job.recipe["tables"]]
+    names = pa.array(sorted({name for manifest in tables for name in manifest.facts["regions"]}), pa.string())
+    places = pa.table({"region": names, **dict.fromkeys(("lon", "lat", "km2"), np.zeros(len(names)))})
+    with_ids = [name for name in config.trip_sources if has_people(job, name)]
+    counted = [_KINDS.index(name) for name in (*with_ids, *["stays"] * bool(config.inputs.signalling))]
+    main = _KINDS.index(source)
+    judged_by = _KINDS.index("stays") if config.inputs.signalling else main
+
+    def table(place: np.ndarray, counts: Headcounts) -> pa.Table:
+        region, row = np.unique(place // len(_KINDS), return_inverse=True)
+
+        def of_kind(values: np.ndarray, kind: int, missing: int = 0) -> np.ndarray:
+            own, spread = place % len(_KINDS) == kind, np.full((len(region), *values.shape[1:]), missing, values.dtype)
+            spread[row[own]] = values[own]
+            return spread
+
+        people = np.stack([of_kind(counts.people, kind) for kind in range(len(_KINDS))])
+        return pa.table(
+            {
+                "region": names.take(region),
+                "people": people[counted].max(axis=0) if counted else pa.nulls(len(region)),
+                "events": of_kind(counts.amount, main),
+                "may_list": people.max(axis=0) >= min_count,
+                "is_backed": of_kind(counts.is_backed, judged_by),
+                "days_backed": as_lists(of_kind(counts.days_backed, main), bool),
+                "runs": as_lists(of_kind(counts.runs, main, -1).reshape(len(region), -1), np.int8),
+                "weights": as_lists(np.floor(of_kind(counts.weights, main) * 4096 + 1e-3) / 4096),
+            }
+        )
+
+    sources = [_of_trips(job, places, name) for name in config.trip_sources if name != "signalling"]
+    if config.inputs.signalling and job.store.committed("stays").rows:
+        sources.append(_of_stays(job, places, with_trips=source == "signalling"))
+    if source == "flows":
+        sources.append(_of_flows(job, names))
+    rows = 2 * sum(manifest.rows for manifest in tables)
+    facts = {
+        "min_count": min_count,
+        "trips_have_ids": source in with_ids,
+        "has_ids": judged_by in counted,
+        "untimed": source != "flows" and "span" not in trip_facts(job),
+    }
+    return Built(write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}, facts)
+
+
+def _as_kind(uses: np.ndarray, kind: str) -> np.ndarray:
+    uses = uses.ravel()
+    uses["place"] = uses["place"] * len(_KINDS) + _KINDS.index(kind)  # -1 stays negative
+    return uses
+
+
+def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
+    """Stays lie by user already, so finding their trips again is cheaper than shuffling the stored ones."""
+    config, names = job.config, places["region"].combine_chunks()
+    pack, period = packer(job, places, "signalling"), period_of(job, trip_facts(job, "signalling"))
+
+    def uses(share: Share) -> np.ndarray:
+        rows = in_order(share.read(coded=["region"]))
+        stays = stays_array(rows)
+        lives = Lives.of(stays["user"], stays["start"], stays["end"])
+        found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names)), "stays")]
+        if with_trips:
+            found.append(_as_kind(trip_uses(pack(trips_between(rows, config)), period, lives), "signalling"))
+        return np.concatenate(found)
+
+    shares = StoredStays.of(job).shares_within(*ALWAYS, job.context.defaultParallelism)
+    shares = [share for share in shares if share.files]
+    return job.context.parallelize(shares, len(shares)).map(uses)
+
+
+def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
+    period, trips = period_of(job, trip_facts(job, source)), packed_trips(job, places, source=source)
+    by_user = trips.map(by_user_and_time) if has_people(job, source) else trips
+    return by_user.map(lambda own: _as_kind(trip_uses(own, period), source))
+
+
+def _of_flows(job: Job, names: pa.Array) -> RDD:
+    period = period_of(job, job.store.committed("flows").facts)
+
+    def uses(rows: pa.Table) -> np.ndarray:
+        day = (
+            filled(rows["date"].cast(pa.int32()), 0) - period.timeline.monday if period else filled(rows["weekday"], 0)
+        )
+        amounts = filled(rows["departures"], 0), filled(rows["arrivals"], 0)
+        hour = day * 24 + filled(rows["hour"], 0)
+        return _as_kind(flow_uses(positions_in(rows["region"], names), hour, *amounts, period), "flows")
+
+    return read_by_part(job, "flows").values().map(uses)

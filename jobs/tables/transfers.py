@@ -1,0 +1,142 @@
+"""`transfers`: where empty taxis go from each region in each hour of the day, as a Petastorm dataset."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from citytide.jobs.context import Built, Job
+from citytide.jobs.inputs.input_rdd import open_feed, task_count
+from citytide.jobs.inputs.input_stats import Surveyor
+from citytide.jobs.inputs.quality_counts import account
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.shared.locating import make_locator, regions_in
+from citytide.jobs.spark.shuffle import blocks_of, exchange
+from citytide.jobs.spark.table_rdd import read_by_part, whole_users
+from citytide.jobs.tables.trips import ENDS
+from citytide.storage.reading import Batch
+from citytide.storage.store import Draft
+from citytide.udfs.columns import filled, positions_in, seconds
+from citytide.udfs.geo.locators import Locator
+from citytide.udfs.records.record_counts import BAD_VALUE, Tally
+from citytide.udfs.time.timeline import SLOTS, Timeline
+
+MOVE = np.dtype([("key", "i8"), ("value", "f8")])  # the key is (origin × 24 + hour) × regions + destination
+_ROW_GROUP = 1 << 17
+
+
+def build(job: Job, draft: Draft) -> tuple[Built]:
+    parts, facts = _given(job) if job.config.inputs.transfers else _from_taxis(job)
+    written = parts.map(lambda part: draft.write(part[1], f"part-{part[0]:05}", _ROW_GROUP)).collect()
+    files = {name: rows for part in written for name, rows in part.items()} or draft.write_empty()
+
+    from citytide.storage.datasets.petastorm_adapter import add_metadata
+
+    add_metadata(draft, files, {})
+    return (Built(files, facts),)
+
+
+def empty_runs(
+    fares: pa.Table, regions: pa.Array, timeline: Timeline, covered: np.ndarray, max_minutes: float
+) -> np.ndarray:
+    """Moves from each drop-off to the vehicle's next pick-up, counted under the drop-off's local hour.
+
+    `fares` holds whole vehicles in order. A run that touches a slot which isn't `covered` is left out: during an
+    outage the taxi may have had other fares.
+    """
+    vehicle, left, reached = filled(fares["user"], 0), seconds(fares["end"])[:-1], seconds(fares["start"])[1:]
+    origin = positions_in(fares["destination"], regions)[:-1]
+    destination = positions_in(fares["origin"], regions)[1:]
+    first, last = timeline.slots_of(left), timeline.slots_of(reached)
+    gaps_before = np.concatenate(([0], np.cumsum(~covered)))
+    kept = (vehicle[:-1] == vehicle[1:]) & (reached - left <= max_minutes * 60) & (origin >= 0) & (destination >= 0)
+    kept &= gaps_before[np.maximum(first, last) + 1] == gaps_before[np.minimum(first, last)]  # clocks may go back
+    keys, counts = np.unique(_keys(origin, first % SLOTS // 2, destination, len(regions))[kept], return_counts=True)
+    return _moves(keys, counts)
+
+
+def _from_taxis(job: Job) -> tuple[RDD, dict[str, Any]]:
+    trips = job.store.committed("trips")
+    names, days = trips.facts["regions"], LocalDays.from_facts(job.config, trips.facts["inputs"]["taxis"])
+    regions, timeline, covered = pa.array(names, pa.string()), days.timeline, days.covered.ravel()
+    max_minutes = job.config.transfers.max_minutes
+    fares = sum(rows for name, rows in trips.files.items() if name.startswith("taxis"))
+    by_taxi = whole_users(
+        read_by_part(job, "trips", "taxis").values(), task_count(4 * fares, job.context.defaultParallelism)
+    )
+    moves = by_taxi.map(lambda rows: empty_runs(rows, regions, timeline, covered, max_minutes))
+    return _combined(moves, fares, regions, counted=True), {"source": "taxis", "regions": names}
+
+
+def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
+    feed, locator = open_feed(job, "transfers"), make_locator(job.config, None)
+    surveyor = Surveyor(job, feed)
+
+    def look(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[set[str]]:
+        sound = (_sound_rows(batch.rows, locator, tally) for batch in batches)
+        yield {name for rows in sound for name in regions_in(*(rows[end] for end in ENDS))}
+
+    names = sorted(set().union(*surveyor.map(look).collect()))
+    facts = {"source": "transfers", "inputs": {"transfers": account(job, surveyor.result())}, "regions": names}
+    regions = pa.array(names, pa.string())
+
+    def pack(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
+        for batch in batches:
+            rows = _sound_rows(batch.rows, locator, Tally())
+            origin, destination = (positions_in(rows[end], regions) for end in ENDS)
+            yield _moves(_keys(origin, filled(rows["hour"], 0), destination, len(regions)), filled(rows["rate"], 0))
+
+    return _combined(feed.map(pack), feed.rows, regions, counted=False), facts
+
+
+def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally) -> pa.RecordBatch:
+    rate = filled(rows["rate"], np.nan)
+    valid = (rate >= 0) & (rate.round(6) <= 1) & np.isin(filled(rows["hour"], -1), range(24))
+    faults = np.where(valid, 0, BAD_VALUE).astype(np.uint8)
+    for end in ENDS:
+        region = locator.resolve(rows[end].cast(pa.string()))
+        tally.unknown(faults, rows[end], region.is_null().to_numpy(zero_copy_only=False))
+        rows = rows.set_column(rows.schema.get_field_index(end), end, region)
+    tally.screen(faults, None)
+    return rows.filter(faults == 0)
+
+
+def _keys(origin: np.ndarray, hour: np.ndarray, destination: np.ndarray, regions: int) -> np.ndarray:
+    return (origin.astype(np.int64) * 24 + hour.astype(np.int64)) * regions + destination
+
+
+def _moves(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    moves = np.empty(len(keys), MOVE)
+    moves["key"], moves["value"] = keys, values
+    return moves
+
+
+def _combined(moves: RDD, size: int, regions: pa.Array, counted: bool) -> RDD:
+    """(bucket, table) pairs with one row to a key. Counts are summed into rates; rates given twice are averaged."""
+    buckets = task_count(size, moves.context.defaultParallelism)
+
+    def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:
+        bucket = rows["key"] // max(24 * len(regions), 1) % buckets
+        return blocks_of(rows.view(np.uint32).reshape(-1, 4), bucket.astype(np.uint32), buckets)
+
+    def finish(bucket: int, blocks: Iterable[tuple[None, np.ndarray]]) -> Iterator[tuple[int, pa.Table]]:
+        found = [block.view(MOVE).ravel() for _, block in blocks]
+        if not found:
+            return
+        rows = np.concatenate(found)
+        keys, row, repeats = np.unique(rows["key"], return_inverse=True, return_counts=True)
+        sums = np.bincount(row, rows["value"])
+        start, destination = np.divmod(keys, len(regions))
+        same_start = np.unique(start, return_inverse=True)[1]
+        columns = {
+            "hour": start % 24,
+            "origin": regions.take(start // 24),
+            "destination": regions.take(destination),
+            "rate": sums / (np.bincount(same_start, sums)[same_start] if counted else repeats),
+            "count": sums if counted else pa.nulls(len(keys), pa.float64()),
+        }
+        yield bucket, pa.table(columns)
+
+    return exchange(moves.flatMap(split), buckets).mapPartitionsWithIndex(finish)

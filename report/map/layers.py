@@ -1,0 +1,100 @@
+"""The map's layers, from the published results. Each has shapes, a legend, and a frame per hour or kind of day."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from geopandas import GeoDataFrame
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from citytide.report.colours import NO_DATA, colours
+from citytide.report.map.outlines import Outlines
+from citytide.storage.results import UNKNOWN, read_result
+from citytide.storage.store import Store
+
+Layer = dict[str, Any]
+_ABOUT = {
+    "fusion": "Each region's use, from all the signals together.",
+    "ufai": "Each region's use, from its weekly crowds.",
+    "dpmm": "Activity types, from net flows and without labels.",
+    "tp2e": "What people come for, hour by hour.",
+    "embedding": "Types of place, from where people travel.",
+    "attstfn": "Each region's use, from where empty taxis go.",
+}
+_STEPS_OF_PEOPLE = np.outer(10 ** np.arange(6), [1, 2, 5]).ravel()  # in multiples of the smallest published count
+_SHADES = 6
+
+
+def frames_of(rows: GeoDataFrame) -> dict[str, GeoDataFrame]:
+    """A result's rows by hour, by kind of day, or all in one."""
+    if "from_hour" in rows:
+        return {f"{hour:02}:00": rows[(rows["from_hour"] <= hour) & (hour < rows["to_hour"])] for hour in range(24)}
+    return dict(list(rows.groupby("day_type"))) if "day_type" in rows and len(rows) else {"": rows}
+
+
+def method_layer(store: Store, method: str, outlines: Outlines, uses: Collection[str]) -> Layer:
+    rows = read_result(store, method)
+    assert rows is not None
+    layer = _layer(method, _ABOUT.get(method, ""), rows, colours(rows["label"].unique(), uses), outlines)
+    regions = rows.drop_duplicates("region")
+    if method == "fusion":
+        layer |= {"reasons": regions["reasons"].tolist(), "given": regions["given_label"].tolist()}
+        layer["chances"] = {name[2:]: _percent(regions[name]) for name in regions.filter(regex="^p_")}
+        layer["zones"] = regions["zone"].fillna(-1).tolist()
+        layer["zoneFacts"] = _records(store, "fusion_zones")
+    if method == "embedding":
+        layer["flows"] = _records(store, "embedding_flows")
+    return layer | {"isMethod": True}
+
+
+def fusion_layers(store: Store, outlines: Outlines) -> Iterator[Layer]:
+    change, suggested, everywhere = (read_result(store, f"fusion{name}") for name in ("_change", "_to_label", ""))
+    assert everywhere is not None
+    if change is not None and len(change):
+        palette = {"changed": "#D55E00", "no change found": "#CFE3F0"}
+        rows = change.assign(label=np.where(change["changed"], *palette))
+        layer = _layer(
+            "Change", "Where the daily rhythm changed by more than its weekly noise.", rows, palette, outlines
+        )
+        yield layer | {"remarks": ("size " + rows["size"].astype(str) + ", q " + rows["q_value"].astype(str)).tolist()}
+    if suggested is not None and len(suggested):
+        palette = {"the first ten": "#882255", "the next": "#CC79A7", "labelled already": "#A9B4BD", "others": NO_DATA}
+        rank = everywhere["region"].map(suggested.set_index("region")["rank"]).astype(float)
+        label = np.select([rank <= 10, rank > 10, everywhere["given_label"].notna()], list(palette)[:3], "others")
+        rows = everywhere[["region", "geometry"]].assign(label=label)
+        layer = _layer("Label next", "The regions whose labels would help fusion most.", rows, palette, outlines)
+        yield layer | {"remarks": rank.map("number {:.0f}".format, na_action="ignore").fillna("").tolist()}
+
+
+def people_layer(shapes: list[int], curves: list[int], min_count: int) -> Layer:
+    """Its frames are the places' curves, cut at `steps`."""
+    steps = _STEPS_OF_PEOPLE[_STEPS_OF_PEOPLE * min_count <= max(min_count, max(curves))] * min_count
+    steps = steps[:: -(-len(steps) // _SHADES)].tolist()
+    names = [f"under {min_count}", *(f"{step:,} or more" for step in steps)]
+    inks = [NO_DATA, *map(to_hex, colormaps["YlGnBu"](np.linspace(0.25, 1, len(steps))))]
+    about = "Subscribers present in a usual week."
+    return {"name": "People", "about": about, "shapes": shapes, "labels": names, "colours": inks, "steps": steps}
+
+
+def _layer(name: str, about: str, rows: GeoDataFrame, palette: dict[str, str], outlines: Outlines) -> Layer:
+    regions, labels, frames = rows.drop_duplicates("region"), pd.Index(palette), []
+    for title, own in frames_of(rows).items():
+        own = own.set_index("region").reindex(index=regions["region"], columns=["label", "confidence"])
+        label = own["label"].fillna(UNKNOWN)
+        confidence = _percent(own["confidence"].where(label != UNKNOWN))
+        frames.append({"title": title, "label": labels.get_indexer(label).tolist(), "confidence": confidence})
+    legend = {"labels": list(palette), "colours": list(palette.values())}
+    return {"name": name, "about": about, "shapes": outlines.add(regions), "frames": frames, **legend}
+
+
+def _percent(shares: pd.Series) -> list[int]:
+    """-1 for none."""
+    return (100 * shares.astype(float)).round().fillna(-1).astype(int).tolist()
+
+
+def _records(store: Store, name: str) -> list[dict[str, Any]]:
+    found = read_result(store, name)
+    rows = pd.DataFrame(found).drop(columns="geometry", errors="ignore")
+    return rows.astype(object).where(rows.notna(), None).to_dict("records")

@@ -1,0 +1,1 @@
+"""Committed feature tables as arrays, for the methods and the report."""

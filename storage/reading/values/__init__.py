@@ -1,0 +1,1 @@
+"""From columns of any type to ids, numbers, times and places."""

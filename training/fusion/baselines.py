@@ -1,0 +1,51 @@
+"""What `fusion` is scored beside: a forest on hourly shares, and itself with one kind of signal left out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+from citytide.conf.settings import Config
+from citytide.storage.features.weeks import UsualWeek
+from citytide.training.folds import Labelled
+from citytide.training.fusion.model import CONTEXTS, City, Known, fit
+from citytide.training.fusion.reasons import kind_of
+from citytide.training.outcome import Run
+from citytide.training.scoring import class_probabilities, score
+
+_FOREST = {"n_estimators": 100, "class_weight": "balanced", "min_samples_leaf": 3}
+
+
+def forest_run(week: UsualWeek, labelled: Labelled, seed: int) -> Run:
+    hours = week.sums[labelled.rows, : 1 if week.counts_people else 2]
+    hours = hours.reshape(*hours.shape[:3], 24, -1).sum(axis=4)
+    x = np.hstack([days.sum(axis=2).reshape(len(hours), -1) for days in (hours[:, :, :5], hours[:, :, 5:])])
+    x, probabilities = x / x.sum(axis=1, keepdims=True).clip(1e-9), np.zeros((len(x), len(labelled.classes)))
+    for fold in labelled.folds:
+        out = labelled.fold == fold
+        forest = RandomForestClassifier(**_FOREST, random_state=seed, n_jobs=-1).fit(x[~out], labelled.y[~out])
+        probabilities[out] = class_probabilities(forest.set_params(n_jobs=1), x[out], len(labelled.classes))
+    return Run("forest", "baseline", _FOREST, *score(labelled, probabilities.argmax(axis=1), probabilities, seed))
+
+
+def ablations(config: Config, city: City, labelled: Labelled) -> Iterator[Run]:
+    kinds, families = np.array([kind_of(name) for name in city.owners]), config.fusion.families
+    contexts = list(CONTEXTS[: 1 + city.ties.has_trips + city.ties.has_people])
+    for kind in dict.fromkeys([*kinds.tolist(), *map(kind_of, contexts)]):
+        others = [name for name in contexts if kind_of(name) != kind]
+        without = replace(city, x=city.x[:, kinds != kind], owners=city.owners[kinds != kind], contexts=others)
+        yield _held_out(f"without {kind}", without, labelled, families, config.seed)
+    for family in families:
+        yield _held_out(f"{family} only", city, labelled, [family], config.seed)
+
+
+def _held_out(name: str, city: City, labelled: Labelled, families: list, seed: int) -> Run:
+    everything = Known(labelled.rows, labelled.y, labelled.block)
+    probabilities, predicted = np.zeros((len(labelled.y), len(labelled.classes))), np.zeros(len(labelled.y), int)
+    for fold in labelled.folds:
+        out = labelled.fold == fold
+        model = fit(city, everything[~out], labelled.classes, families, seed)
+        probabilities[out] = model.probabilities(model.inputs(city, everything[~out])[0][labelled.rows[out]])
+        predicted[out] = model.decide(probabilities[out])
+    return Run(name, "baseline", {"families": families}, *score(labelled, predicted, probabilities, seed))

@@ -1,0 +1,1 @@
+"""Coordinates, regions and towers."""

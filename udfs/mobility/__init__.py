@@ -1,0 +1,1 @@
+"""Stays, anchors, fares and trips."""

@@ -1,0 +1,1 @@
+"""Local time on arrays."""
