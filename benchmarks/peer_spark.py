@@ -25,7 +25,7 @@ from citytide.udfs.columns import filled, run_bounds, seconds
 from citytide.udfs.mobility.stays import rules_from
 from citytide.udfs.mobility.windows import find_stays
 from citytide.udfs.records.blocks import pack
-from citytide.udfs.records.cleaning import new_ledger
+from citytide.udfs.records.cleaning import new_cleaning_counts
 from citytide.udfs.records.pseudonyms import pseudonyms
 from citytide.udfs.time.timeline import ALWAYS
 
@@ -38,7 +38,7 @@ def task(batches):
     days, locator = LocalDays(config, (int(time.min()), int(time.max()))), make_locator(config, (lon[0], lat[0]))
     timeline = days.timeline
     stays = find_stays(
-        records, run_bounds(user), ALWAYS[0], 1, rules_from(config.stays), timeline, new_ledger(timeline)
+        records, run_bounds(user), ALWAYS[0], 1, rules_from(config.stays), timeline, new_cleaning_counts(timeline)
     )
     tables = {"stays": stays_table(stays, locator), "anchors": AnchorFinder(days, locator).table(stays)}
     for name, table in tables.items():

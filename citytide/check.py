@@ -5,7 +5,7 @@ from textwrap import indent
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
 from citytide.conf.settings import Config
-from citytide.planning.plan import is_current, needs, obstacle, recipe, was_read_from
+from citytide.planning.plan import is_current, lineage, needs, unmet_requirement, was_read_from
 from citytide.planning.reasons import days_kept, why_stale
 from citytide.planning.steps import DATED, STEPS
 from citytide.storage.key import key_fingerprint, load_key
@@ -59,11 +59,11 @@ def _is_used_up(config: Config, name: str, path: str) -> bool:
 def _states(config: Config) -> dict[str, str]:
     store, states = Store(config.output), dict[str, str]()
     for name in (*STEPS, *METHODS):
-        if reason := obstacle(config, name):
+        if reason := unmet_requirement(config, name):
             states[name] = f"skip: {reason}"
             continue
         keyed = name in STEPS and STEPS[name].keyed and store.manifest(name)
-        made_from = recipe(config, store, name, key_fingerprint(load_key(store)) if keyed else None)
+        made_from = lineage(config, store, name, key_fingerprint(load_key(store)) if keyed else None)
         reasons = [] if is_current(config, store, name, made_from) else why_stale(store, name, made_from)
         if waiting := [table for table in needs(config, name) if not states[table].startswith("current")]:
             reasons.append(f"{' and '.join(waiting)} may change")

@@ -9,11 +9,11 @@ from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.jobs.incremental.file_index import books_of, name_days
+from citytide.jobs.incremental.file_index import indexes_of, name_days
 from citytide.jobs.known_users import known_users
 from citytide.outputs import pseudonyms
 from citytide.planning.builder import update_table
-from citytide.planning.plan import make_plan, obstacle
+from citytide.planning.plan import make_plan, unmet_requirement
 from citytide.planning.steps import STEPS
 from citytide.progress import log, progress
 from citytide.storage.privacy.forgotten import Forgotten
@@ -51,7 +51,7 @@ def forget(
     built = [table for table in STEPS if store.manifest(table)]
     if not built:
         raise CitytideError(f"{store.root} holds no tables, so there is nothing to forget. Check `output`.")
-    if stranded := [table for table in built if STEPS[table].keyed and obstacle(job.config, table)]:
+    if stranded := [table for table in built if STEPS[table].keyed and unmet_requirement(job.config, table)]:
         raise CitytideError(f"{store.folder(stranded[0])} was made from an input that is not configured. Add it again.")
     with file_names_masked(job.config), progress(), store.locked():
         before = Forgotten.of(store)
@@ -67,7 +67,9 @@ def forget(
             log.info(f"{'Letting back in' if undo else 'Forgetting'}: {named or 'no date, since none is that late'}")
         dropped = set(before.days) - days if undo else set(before.days) | days
         Forgotten(sorted(users.union(before.people)), sorted(dropped)).save(store)
-        for table in make_plan(job.config, [t for t in built if not obstacle(job.config, t)], tables_only=True):
+        for table in make_plan(
+            job.config, [t for t in built if not unmet_requirement(job.config, t)], tables_only=True
+        ):
             update_table(job, table)
         for table in built:
             store.purge(table)
@@ -90,5 +92,5 @@ def _matched(job: Job, users: set[int], earlier: set[int], where: str) -> str:
 
 
 def _days_read(job: Job, tables: list[str]) -> set[int]:
-    books = (book for table in tables for book in books_of(job.store.committed(table)))
-    return {half // 2 for book in books for half, stamp in book.made.items() if stamp[0]}
+    indexes = (index for table in tables for index in indexes_of(job.store.committed(table)))
+    return {half // 2 for index in indexes for half, stamp in index.made.items() if stamp[0]}

@@ -11,7 +11,7 @@ from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.conf.settings import Config
-from citytide.planning.plan import fingerprint, is_current, needs, recipe
+from citytide.planning.plan import fingerprint, is_current, lineage, needs
 from citytide.progress import log, progress
 from citytide.storage.key import KEY_VARIABLE
 from citytide.storage.store import Store
@@ -75,7 +75,7 @@ def train_stale(config: Config, store: Store, methods: list[str], launch: Launch
     """Returns what went wrong, if anything."""
     stale = {}
     for method in methods:
-        made_from = recipe(config, store, method)
+        made_from = lineage(config, store, method)
         required = [table for table in needs(config, method) if table not in METHODS[method].may_be_empty]
         if is_current(config, store, method, made_from):
             log.info(f"{method}: current")

@@ -6,9 +6,9 @@ from pathlib import Path
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.jobs.context import Job
-from citytide.jobs.incremental.file_index import books_of
+from citytide.jobs.incremental.file_index import indexes_of
 from citytide.planning.builder import update_table
-from citytide.planning.plan import make_plan, obstacle
+from citytide.planning.plan import make_plan, unmet_requirement
 from citytide.planning.steps import DATED, STEPS
 from citytide.progress import log, progress
 from citytide.storage.reading.listing import file_key, file_versions
@@ -22,8 +22,8 @@ def withdraw(config: ConfigLike, *files: str | Path, overrides: Iterable[str] = 
     """
     job = Job(load_config(config, overrides))
     with file_names_masked(job.config), progress(), job.store.locked():
-        built = [table for table in STEPS if job.store.manifest(table) and not obstacle(job.config, table)]
-        known = {key for table in built for book in books_of(job.store.committed(table)) for key in book.paths}
+        built = [table for table in STEPS if job.store.manifest(table) and not unmet_requirement(job.config, table)]
+        known = {key for table in built for index in indexes_of(job.store.committed(table)) for key in index.paths}
         for given in filter(None, map(job.config.input, DATED)):
             known |= file_versions(given.path, missing_ok=True).keys() if given.path else set()
         for file in files:

@@ -32,7 +32,7 @@ class Job:
     dates: range | None = None  # the only local days, counted from 1970, to make from raw files
     withdrawn: set[str] = field(default_factory=set)  # the keys of raw files to take out
     opened: set[str] = field(default_factory=set)  # inputs, in this run
-    recipe: dict[str, Any] = field(default_factory=dict)  # of the table that is being built
+    lineage: dict[str, Any] = field(default_factory=dict)  # of the table that is being built
     redone: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # each input's half days, in this run
     unfinished: bool = False  # the table needs another round
     outdated: bool = False  # some of its days are still stale

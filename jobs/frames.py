@@ -22,7 +22,7 @@ from citytide.jobs.context import Job
 from citytide.jobs.incremental.file_index import runs_of
 from citytide.jobs.incremental.stored_stays import stays_array, stays_table
 from citytide.jobs.inputs.by_user import ByUser, shuffle_by_user
-from citytide.jobs.inputs.input_rdd import FrameFeed, task_count
+from citytide.jobs.inputs.input_rdd import FrameInput, task_count
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import city_centre, make_locator
 from citytide.jobs.spark.bridge import to_frame, to_tables
@@ -35,8 +35,8 @@ from citytide.udfs.geo.locators import Locator
 from citytide.udfs.mobility.fares import find_fares
 from citytide.udfs.mobility.stays import rules_from
 from citytide.udfs.mobility.trip_rows import fares_table, trips_between
-from citytide.udfs.mobility.windows import find_stays, reach_days
-from citytide.udfs.records.cleaning import Ledger
+from citytide.udfs.mobility.windows import context_days_for, find_stays
+from citytide.udfs.records.cleaning import CleaningCounts
 from citytide.udfs.time.timeline import ALWAYS, Spans, midnight
 
 __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
@@ -45,10 +45,10 @@ __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "st
 def stays(signalling: DataFrame, config: ConfigLike) -> DataFrame:
     by_user, locator = _shuffled(signalling, "signalling", "stays", config)
     rules, timeline = rules_from(by_user.days.config.stays), by_user.days.timeline
-    reach = reach_days(rules, by_user.has_extra)
+    reach = context_days_for(rules, by_user.has_extra)
 
-    def find(_: int, records: np.ndarray, bounds: np.ndarray, ledger: Ledger) -> pa.Table:
-        return stays_table(find_stays(records, bounds, ALWAYS[0], reach, rules, timeline, ledger), locator)
+    def find(_: int, records: np.ndarray, bounds: np.ndarray, cleaning: CleaningCounts) -> pa.Table:
+        return stays_table(find_stays(records, bounds, ALWAYS[0], reach, rules, timeline, cleaning), locator)
 
     found = by_user.map(find, by_user.days)
     return _remembered(to_frame(signalling.sparkSession, found, SCHEMAS["stays"]), config)
@@ -59,7 +59,9 @@ def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
     by_user, locator = _shuffled(taxis, "taxis", "trips", config)
     limit, timeline = by_user.days.config.stays.max_records_per_day, by_user.days.timeline
     found = by_user.map(
-        lambda _, records, bounds, ledger: fares_table(find_fares(records, bounds, limit, timeline, ledger), locator),
+        lambda _, records, bounds, cleaning: fares_table(
+            find_fares(records, bounds, limit, timeline, cleaning), locator
+        ),
         by_user.days,
     )
     return _remembered(to_frame(taxis.sparkSession, found, SCHEMAS["trips"]), config)
@@ -114,8 +116,8 @@ def regions(stays_or_trips: DataFrame, config: ConfigLike) -> DataFrame:
 def _shuffled(records: DataFrame, name: str, table: str, config: ConfigLike) -> tuple[ByUser, Locator]:
     job = Job(load_config(config))
     job.spark = records.sparkSession
-    by_user = shuffle_by_user(job, FrameFeed(job, name, records), _kept_spans(job))
-    return by_user, make_locator(job.config, city_centre(job, table, by_user.survey.counts.centre))
+    by_user = shuffle_by_user(job, FrameInput(job, name, records), _kept_spans(job))
+    return by_user, make_locator(job.config, city_centre(job, table, by_user.stats.counts.centre))
 
 
 def _kept_spans(job: Job) -> Spans:

@@ -58,9 +58,9 @@ def _by_day(store: Store, min_count: int) -> pd.DataFrame:
 
 def provenance(store: Store, summaries: list[dict[str, Any]]) -> tuple[list[dict[str, str]], dict[str, str]]:
     """The inputs and settings that the tables and results record. Folders are left out: they tell of a network."""
-    recipes = [manifest.recipe for table in SCHEMAS if (manifest := store.manifest(table))]
+    lineages = [manifest.lineage for table in SCHEMAS if (manifest := store.manifest(table))]
     inputs = {}
-    for role, given in (pair for recipe in recipes for pair in recipe.get("inputs", {}).items()):
+    for role, given in (pair for lineage in lineages for pair in lineage.get("inputs", {}).items()):
         path, files = PurePosixPath(given["settings"].get("path") or given["settings"]["table"]), given["files"]
         inputs[role] = {
             "input": role,
@@ -68,7 +68,7 @@ def provenance(store: Store, summaries: list[dict[str, Any]]) -> tuple[list[dict
             "files": f"{len(files):,}",
             "columns": _text(given["settings"].get("columns", "")),
         }
-    settings = {name: value for made in (*recipes, *summaries) for name, value in made.get("settings", {}).items()}
+    settings = {name: value for made in (*lineages, *summaries) for name, value in made.get("settings", {}).items()}
     flat = pd.json_normalize(settings, max_level=1).iloc[0].dropna() if settings else pd.Series()
     return list(inputs.values()), {
         name: PurePosixPath(value).name if name.endswith(".path") else _text(value)

@@ -79,7 +79,7 @@ def _section(store: Store, method: str, summary: dict[str, Any], uses: Collectio
         "changed": [
             table
             for table, fingerprint in summary["tables"].items()
-            if (manifest := store.manifest(table)) and manifest.edition != fingerprint
+            if (manifest := store.manifest(table)) and manifest.content_hash != fingerprint
         ],
         "runs": [run | {"cells": score_cells(run["metrics"])} for run in runs],
         "verdict": verdict(runs),

@@ -15,7 +15,7 @@ _MIN_LENGTH = 16
 
 def load_key(store: Store, create: bool = False) -> bytes:
     """The 128-bit key: from the environment if it is set there, otherwise from `private/.key`."""
-    made_with = {m.recipe.get("key") for table in ("stays", "trips") if (m := store.manifest(table))} - {None}
+    made_with = {m.lineage.get("key") for table in ("stays", "trips") if (m := store.manifest(table))} - {None}
     secret = os.environ.get(KEY_VARIABLE, "").strip()
     if secret and len(secret) < _MIN_LENGTH:
         raise CitytideError(f"{KEY_VARIABLE} is short enough to guess. Use at least {_MIN_LENGTH} random characters.")

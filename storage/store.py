@@ -138,7 +138,7 @@ class Store:
         with lock(self.root) as check:
             self._check_lock, self._manifests = check, {}
             try:
-                self._sweep()
+                self._vacuum()
                 yield
             finally:
                 self._check_lock = None
@@ -147,24 +147,24 @@ class Store:
         if self._check_lock:
             self._check_lock()
 
-    def _sweep(self) -> None:
+    def _vacuum(self) -> None:
         areas = [self.root / "private", self.root / "features"]
-        each(vacuum.sweep_temporaries, [self.root, self.root / "results", *areas])
+        each(vacuum.vacuum_temporaries, [self.root, self.root / "results", *areas])
         for area in areas:
             for table, entries in vacuum.listing(area).items():
                 if len(entries) > 1 or min(entries).endswith(DRAFT):
                     current = self._current(table)
-                    vacuum.sweep_drafts(area, entries, current, self._drafts)
+                    vacuum.vacuum_drafts(area, entries, current, self._drafts)
                     if current:
-                        vacuum.sweep_versions(entries, current)
+                        vacuum.vacuum_versions(entries, current)
 
     def purge(self, table: str) -> None:
         """Delete the table's earlier versions and dead drafts now, whoever may be reading them."""
         self.require_lock_kept()
         area, current = self.folder(table).parent, self._current(table)
         entries = vacuum.listing(area).get(table, {})
-        vacuum.sweep_drafts(area, entries, current, self._drafts)
-        vacuum.sweep_versions(entries, current or Version(Manifest("", {}, {}), area, table), at_once=True)
+        vacuum.vacuum_drafts(area, entries, current, self._drafts)
+        vacuum.vacuum_versions(entries, current or Version(Manifest("", {}, {}), area, table), at_once=True)
 
     @contextmanager
     def drafting(self, table: str) -> Iterator[Draft]:
@@ -218,7 +218,7 @@ class Store:
             self._manifests.pop(draft.table, None)
             put(name / MANIFEST, text)
         remove(_mark(draft.folder, DRAFT))
-        vacuum.sweep_versions(vacuum.listing(area).get(draft.table, {}), version)
+        vacuum.vacuum_versions(vacuum.listing(area).get(draft.table, {}), version)
 
     def _retire(self, version: Version) -> str:
         """Start its grace. Returns its folder, which is a new one for a table that was copied in under its name."""

@@ -25,9 +25,9 @@ def first_format(tmp_path):
         for name, rows in now["files"].items():
             path = (folder / name).rename((folder / name).with_name(name[name.index("part-") :]))
             files[str(path.relative_to(folder))] = rows
-        recipe = {name: value for name, value in now["recipe"].items() if name != "forgotten"} | {"format_version": 1}
+        lineage = {name: value for name, value in now["recipe"].items() if name != "forgotten"} | {"format_version": 1}
         facts = {"inputs": {"signalling": {"span": [0, 1], "outages": []}}, "centre": [116.5, 39.5], "regions": []}
-        then = {"fingerprint": "earlier", "recipe": recipe, "files": files, "facts": facts, "format_version": 1}
+        then = {"fingerprint": "earlier", "recipe": lineage, "files": files, "facts": facts, "format_version": 1}
         (folder / "_manifest.json").write_text(json.dumps(then))
     return config, output, raw
 

@@ -9,8 +9,8 @@ from citytide.conf.settings import Anchors
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.geo.squares import squares_of
 from citytide.udfs.records import blocks
-from citytide.udfs.records.cleaning import SHARED_ID, new_ledger
-from citytide.udfs.records.oversized_ids import without_floods
+from citytide.udfs.records.cleaning import SHARED_ID, new_cleaning_counts
+from citytide.udfs.records.oversized_ids import without_oversized_ids
 from citytide.udfs.records.pseudonyms import pseudonyms
 from citytide.udfs.time.timeline import make_timeline
 
@@ -86,9 +86,9 @@ def test_a_flood_is_dropped_while_its_blocks_arrive():
     timeline = make_timeline(start, start + 1000, "UTC", Anchors(), lambda day: True)
     block = np.zeros((101, 5), np.uint32)
     block[:, blocks.TIME], block[100, blocks.USER_LOW] = start, 1
-    ledger = new_ledger(timeline)
-    kept = without_floods(((tag, block) for tag in range(50)), 5, 300, 200, timeline, ledger)
-    assert (kept[:, blocks.USER_LOW].tolist(), ledger.by_half[0, SHARED_ID]) == ([1] * 50, 5000)
+    cleaning = new_cleaning_counts(timeline)
+    kept = without_oversized_ids(((tag, block) for tag in range(50)), 5, 300, 200, timeline, cleaning)
+    assert (kept[:, blocks.USER_LOW].tolist(), cleaning.by_half[0, SHARED_ID]) == ([1] * 50, 5000)
 
 
 def test_distances_are_within_a_thousandth_of_the_great_circle():

@@ -21,7 +21,7 @@ from small_city import write_city
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
-from citytide.planning.plan import fingerprint, make_plan, recipe
+from citytide.planning.plan import fingerprint, lineage, make_plan
 from citytide.report import write_report
 from citytide.storage.results import read_summary, result_path
 from citytide.storage.store import Store
@@ -154,12 +154,12 @@ def test_a_moved_alias_makes_the_result_stale_and_a_pinned_run_ignores_it(first)
     config, prints = changed(first, models={"ufai": "models:/moving@live"}), []
     for version in "121":
         client.set_registered_model_alias("moving", "live", version)
-        prints.append(fingerprint(recipe(config, store, "ufai")))
+        prints.append(fingerprint(lineage(config, store, "ufai")))
     assert prints[0] == prints[2] != prints[1]
     fixed = pinned(config)
     client.set_registered_model_alias("moving", "live", "2")
-    assert fingerprint(recipe(fixed, store, "ufai")) == prints[0]
-    assert recipe(config, store, "dpmm") == recipe(first, store, "dpmm")
+    assert fingerprint(lineage(fixed, store, "ufai")) == prints[0]
+    assert lineage(config, store, "dpmm") == lineage(first, store, "dpmm")
     assert pinned(changed(first, models={"ufai": "models:/moving/latest"})).models.ufai == "models:/moving/2"
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from citytide.storage.reading.values.timestamps import Clock
+from citytide.storage.reading.values.timestamps import TimestampParser
 from citytide.udfs.time.civil import wall_to_instant
 
 MORNING = 1_551_655_800  # 2019-03-04 07:30 in Beijing
-BEIJING = Clock("Asia/Shanghai")
+BEIJING = TimestampParser("Asia/Shanghai")
 
 
 @pytest.mark.parametrize(
@@ -69,17 +69,21 @@ def test_what_is_no_time_is_null(value):
     ],
 )
 def test_stated_formats(time_format, value, later):
-    assert Clock("Asia/Shanghai", time_format)(pa.array([value])).to_pylist() == [MORNING + later]
+    assert TimestampParser("Asia/Shanghai", time_format)(pa.array([value])).to_pylist() == [MORNING + later]
 
 
 @pytest.mark.parametrize("day", [20190304, "20190304", "2019/3/4", date(2019, 3, 4), "2019-03-04 00:00:00"])
 @pytest.mark.parametrize("clock", [73000, "73000", "073000", "7:30", "7:30:00 am", time(7, 30)])
-def test_separate_dates_and_times(day, clock):
-    assert BEIJING(pa.array([day, day, None]), pa.array([clock, None, clock])).to_pylist() == [MORNING, None, None]
+def test_separate_dates_and_times(day, timestamps):
+    assert BEIJING(pa.array([day, day, None]), pa.array([timestamps, None, timestamps])).to_pylist() == [
+        MORNING,
+        None,
+        None,
+    ]
 
 
 def test_the_hours_that_clocks_skip_and_repeat():
-    times = Clock("America/Los_Angeles")(pa.array(["2019-03-10 02:30", "2019-11-03 01:30"])).to_pylist()
+    times = TimestampParser("America/Los_Angeles")(pa.array(["2019-03-10 02:30", "2019-11-03 01:30"])).to_pylist()
     assert [datetime.fromtimestamp(t, UTC).strftime("%H:%M") for t in times] == ["10:30", "08:30"]
 
 
@@ -91,4 +95,7 @@ def test_random_local_times_agree_with_the_standard_library(zone, days):
     expected = [int(reading.replace(tzinfo=ZoneInfo(zone)).timestamp()) for reading in readings]
     assert wall_to_instant(wall, zone).tolist() == expected
     for spelling in ("%Y-%m-%d %H:%M:%S", "%Y%m%d%H%M%S", "%Y/%m/%d %I:%M:%S %p", "%d %b %Y %H:%M:%S"):
-        assert Clock(zone)(pa.array([reading.strftime(spelling) for reading in readings])).to_pylist() == expected
+        assert (
+            TimestampParser(zone)(pa.array([reading.strftime(spelling) for reading in readings])).to_pylist()
+            == expected
+        )

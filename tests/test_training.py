@@ -50,10 +50,10 @@ def test_folds_are_compact_blocks_that_share_out_the_classes():
 def test_settings_are_chosen_on_other_blocks_of_the_training_folds():
     regions = labelled(["a", "b"] * 200)
     for fold in regions.folds:
-        fitting, checking = regions.split(fold)
-        np.testing.assert_array_equal(fitting | checking, regions.fold != fold)
-        assert not set(regions.block[fitting]) & set(regions.block[checking])
-        assert 0.1 < checking.sum() / (fitting | checking).sum() < 0.3
+        fitting, validation = regions.split(fold)
+        np.testing.assert_array_equal(fitting | validation, regions.fold != fold)
+        assert not set(regions.block[fitting]) & set(regions.block[validation])
+        assert 0.1 < validation.sum() / (fitting | validation).sum() < 0.3
 
 
 def test_given_folds_are_kept_and_a_region_without_one_joins_its_neighbour():

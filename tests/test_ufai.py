@@ -9,9 +9,9 @@ from citytide.storage.store import Store
 from citytide.training.ufai import train as training
 from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
-from citytide.training.ufai.weeks import Layout, Votes, Weeks
+from citytide.training.ufai.weeks import TensorShape, Votes, Weeks
 
-LAYOUT = Layout(("present", "max_radius"), 24)
+LAYOUT = TensorShape(("present", "max_radius"), 24)
 
 
 @pytest.fixture

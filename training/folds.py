@@ -40,10 +40,10 @@ class Labelled:
     def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the regions to fit on, and of those that choose settings and stop training. Neither meets `fold`."""
         training = self.fold != fold
-        checking = np.zeros_like(training)
-        checking[training] = deal_blocks(self.block[training], self.y[training], _INNER_FOLDS) == 0
-        checking &= np.isin(self.y, self.y[training & ~checking])  # a class's only examples are needed for fitting
-        return training & ~checking, checking if checking.any() else training
+        validation = np.zeros_like(training)
+        validation[training] = deal_blocks(self.block[training], self.y[training], _INNER_FOLDS) == 0
+        validation &= np.isin(self.y, self.y[training & ~validation])  # a class's only examples are needed for fitting
+        return training & ~validation, validation if validation.any() else training
 
 
 def labelled_regions(

@@ -92,21 +92,23 @@ def _trainer(
     where, parameters = device(), list[Tensor](network.parameters())
     data, step = [torch.as_tensor(array) for array in training], _optimiser(parameters, schedule)
 
-    def slopes(rows: Tensor) -> list[Tensor]:
+    def gradients_of(rows: Tensor) -> list[Tensor]:
         """The loss, then its gradients."""
         value = loss(network, *(tensor[rows].to(where) for tensor in data))
         return [value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)]
 
-    def shared_slopes(rows: Tensor) -> list[Tensor]:
+    def shared_gradients(rows: Tensor) -> list[Tensor]:
         own = rows[distributed.rank() :: distributed.count()]
         # A rank left without a row repeats one at no weight, which keeps its random numbers in step.
-        return distributed.summed([part * (len(own) / len(rows)) for part in slopes(own if len(own) else rows[:1])])
+        return distributed.summed(
+            [part * (len(own) / len(rows)) for part in gradients_of(own if len(own) else rows[:1])]
+        )
 
     def one_pass(order: Tensor) -> list[Tensor]:
         network.train()
         losses = []
         for rows in order.split(schedule.batch_size):
-            value, *gradients = (shared_slopes if shared else slopes)(rows)
+            value, *gradients = (shared_gradients if shared else gradients_of)(rows)
             step(gradients)
             losses.append(value)
         return losses
@@ -118,16 +120,16 @@ def fit(
     build: Callable[[], nn.Module],
     loss: Loss,
     training: Sequence[np.ndarray],
-    checking: Sequence[np.ndarray],
+    validation: Sequence[np.ndarray],
     schedule: Schedule,
     seed: int,
 ) -> tuple[nn.Module, dict[str, list[float]]]:
-    """The network as it was at its best epoch on `checking`, on the CPU, and both losses by epoch."""
+    """The network as it was at its best epoch on `validation`, on the CPU, and both losses by epoch."""
     network = seeded(build, seed)
     curves: dict[str, list[float]] = {"training_loss": [], "checking_loss": []}
     best_loss, best_state, last_gain = math.inf, deepcopy(network.state_dict()), 0
     for epoch, trained in enumerate(epochs(network, loss, training, schedule)):
-        checked = _mean_loss(network, loss, checking)
+        checked = _mean_loss(network, loss, validation)
         curves["training_loss"].append(trained)
         curves["checking_loss"].append(checked)
         if checked < best_loss - _MIN_GAIN:

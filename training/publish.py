@@ -34,7 +34,7 @@ def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> l
         last = logger.submit(_call, "runs", "open_experiment", config)
         for method, fingerprint in fingerprints.items():
             started = time.monotonic()
-            tables = {table: store.committed(table).edition for table in METHODS[method].tables(config)}
+            tables = {table: store.committed(table).content_hash for table in METHODS[method].tables(config)}
             params = {"seed": config.seed, **dict(config.scoring)}
             module = import_module(f"citytide.training.{method}.train")
             try:

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
-from citytide.planning.plan import fingerprint, is_current, recipe
+from citytide.planning.plan import fingerprint, is_current, lineage
 from citytide.planning.steps import DATED, STEPS
 from citytide.progress import log
 from citytide.storage.digests import digest
@@ -23,12 +23,12 @@ _BOOKKEEPING = ("round", "groups", "parts", "stale", "kept", "unknown_ids", "boo
 def update_table(job: Job, name: str) -> None:
     """A large input is taken in rounds of days. Each is committed, so a run that fails goes on from there."""
     step, started = STEPS[name], time.monotonic()
-    job.recipe = recipe(job.config, job.store, name, key_fingerprint(job.key) if step.keyed else None)
+    job.lineage = lineage(job.config, job.store, name, key_fingerprint(job.key) if step.keyed else None)
     dated = step.dated_inputs(job.config)
-    current = is_current(job.config, job.store, name, job.recipe) and not ((job.dates or job.withdrawn) and dated)
+    current = is_current(job.config, job.store, name, job.lineage) and not ((job.dates or job.withdrawn) and dated)
     log.info(f"{' and '.join(step.tables)}: {'current' if current else 'building'}")
-    for role in (role for role in dated if not job.recipe["inputs"][role]["files"]):
-        log.info(f"  {job.recipe['inputs'][role]['settings']['path']} holds no files now; its days are kept")
+    for role in (role for role in dated if not job.lineage["inputs"][role]["files"]):
+        log.info(f"  {job.lineage['inputs'][role]['settings']['path']} holds no files now; its days are kept")
     if current:
         return
     _refuse_losing_days(job, name)
@@ -50,9 +50,9 @@ def _round(job: Job, name: str) -> tuple[Built, ...]:
             results = import_module(f"citytide.jobs.tables.{name}").build(job, *drafts)
         for draft, built in zip(drafts, results, strict=True):
             content = _content(job, built) if step.dated_inputs(job.config) else ""
-            made_from = f"part of {content}" if job.outdated else fingerprint(job.recipe)
+            made_from = f"part of {content}" if job.outdated else fingerprint(job.lineage)
             files = built.files or draft.write_empty()
-            job.store.commit(draft, Manifest(made_from, job.recipe, files, built.facts, content=content))
+            job.store.commit(draft, Manifest(made_from, job.lineage, files, built.facts, content=content))
     return results
 
 
@@ -62,21 +62,21 @@ def _content(job: Job, built: Built) -> str:
     def telling(facts: dict) -> dict:
         return {k: telling(v) if isinstance(v, dict) else v for k, v in facts.items() if k not in _BOOKKEEPING}
 
-    return digest(telling(built.facts), job.recipe["settings"], job.recipe["tables"], job.recipe["key"])
+    return digest(telling(built.facts), job.lineage["settings"], job.lineage["tables"], job.lineage["key"])
 
 
 def _refuse_losing_days(job: Job, table: str) -> None:
     """An input's rows start afresh if it leaves the configuration, or its table is in format 1 or has lost a file."""
     manifest = job.store.manifest(table)
-    for role, given in manifest.recipe["inputs"].items() if manifest else ():
+    for role, given in manifest.lineage["inputs"].items() if manifest else ():
         if not (manifest and role in DATED and (path := given["settings"].get("path"))):
             continue
-        if role in job.recipe["inputs"] and job.earlier_facts(table):
+        if role in job.lineage["inputs"] and job.earlier_facts(table):
             continue
-        from citytide.jobs.incremental.file_index import Book
+        from citytide.jobs.incremental.file_index import InputIndex
 
-        book = Book.model_validate_json(manifest.facts["inputs"][role].get("book", "{}"))
-        if (given["files"].keys() | book.files.keys()) - file_versions(path, missing_ok=True).keys():
+        index = InputIndex.model_validate_json(manifest.facts["inputs"][role].get("book", "{}"))
+        if (given["files"].keys() | index.files.keys()) - file_versions(path, missing_ok=True).keys():
             cause = "is in format 1" if manifest.format_version == 1 else "has lost or damaged files"
             raise CitytideError(
                 f"{job.store.folder(table)} {cause if role in job.recipe['inputs'] else f'holds the days of {role}'}, "

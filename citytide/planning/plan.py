@@ -26,7 +26,7 @@ def needs(config: Config, name: str) -> list[str]:
     return list(STEPS[name].needs(config) if name in STEPS else METHODS[name].tables(config))
 
 
-def obstacle(config: Config, name: str) -> str | None:
+def unmet_requirement(config: Config, name: str) -> str | None:
     """Why the inputs don't allow this table or method."""
     if name in METHODS:
         reason = METHODS[name].missing(config)
@@ -35,7 +35,7 @@ def obstacle(config: Config, name: str) -> str | None:
     by_hour = name == "visits" or (name == "flows" and not config.inputs.flows)
     if not reason and by_hour and has_untimed_trips(config):
         reason = "it needs trips with a `start` or `end`"
-    return reason or next(filter(None, (obstacle(config, table) for table in needs(config, name))), None)
+    return reason or next(filter(None, (unmet_requirement(config, table) for table in needs(config, name))), None)
 
 
 def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False) -> list[str]:
@@ -44,10 +44,10 @@ def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False)
     for target in targets:
         if target not in known:
             raise CitytideError(unknown_name("target", target, known))
-        if target != REPORT and (reason := obstacle(config, target)):
+        if target != REPORT and (reason := unmet_requirement(config, target)):
             raise CitytideError(f"Cannot build {target}: {reason} among the `inputs`.")
     if not targets:
-        targets = [name for name in known[:-1] if not obstacle(config, name)]
+        targets = [name for name in known[:-1] if not unmet_requirement(config, name)]
         if not targets:
             raise CitytideError("Nothing to build: `inputs` needs signalling, taxis, trips or flows.")
         targets.append(REPORT)
@@ -60,7 +60,7 @@ def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False)
 
     for target in sorted(set(targets) - {REPORT}, key=known.index):
         visit(target)
-    if REPORT in targets and "regions" in order and not obstacle(config, "support"):
+    if REPORT in targets and "regions" in order and not unmet_requirement(config, "support"):
         visit("support")  # without it, the report may say nothing about a region
     tables = [name for name in order if name in STEPS]
     if tables_only:
@@ -68,7 +68,7 @@ def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False)
     return [*tables, *(name for name in order if name in METHODS), *([REPORT] if REPORT in targets else [])]
 
 
-def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None = None) -> dict[str, Any]:
+def lineage(config: Config, store: Store, name: str, key_fingerprint: str | None = None) -> dict[str, Any]:
     """All that the table or method would be made from now."""
     step = STEPS.get(name)
     inputs = {}
@@ -82,7 +82,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
         "format_version": FORMAT_VERSION,
         "settings": config.model_dump(mode="json", include=set((step or METHODS[name]).settings)),
         "inputs": inputs,
-        "tables": {table: (m := store.manifest(table)) and m.edition for table in needs(config, name)},
+        "tables": {table: (m := store.manifest(table)) and m.content_hash for table in needs(config, name)},
         "key": key_fingerprint,
         **({} if step else METHODS[name].model_used(config)),
     }
@@ -95,7 +95,7 @@ def recipe(config: Config, store: Store, name: str, key_fingerprint: str | None 
 
 def was_read_from(store: Store, table: str, role: str, path: str | None) -> bool:
     manifest = store.manifest(table)
-    return bool(manifest and manifest.recipe["inputs"].get(role, {}).get("settings", {}).get("path") == path)
+    return bool(manifest and manifest.lineage["inputs"].get(role, {}).get("settings", {}).get("path") == path)
 
 
 def fingerprint(made_from: dict[str, Any]) -> str:

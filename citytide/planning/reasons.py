@@ -18,7 +18,7 @@ def why_stale(store: Store, name: str, now: dict[str, Any]) -> list[str]:
         ]
     if not (manifest := store.manifest(name)):
         return ["it has not been built"]
-    before = manifest.recipe
+    before = manifest.lineage
     reasons = [
         *_changed(before["settings"], now["settings"]),
         *(reason for role in before["inputs"] | now["inputs"] for reason in _input(role, before, now)),

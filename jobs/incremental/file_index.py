@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import cached_property
 from itertools import groupby
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from citytide.storage.commit.manifests import Manifest
 from citytide.storage.digests import digest
@@ -36,15 +36,21 @@ class Entry(Contents):
     identity: str  # survives a move
 
 
-class Book(BaseModel):
+class InputIndex(BaseModel):
     path: str = ""
-    reach: int = 0  # the days on each side of a midnight that the half days beside it depend on
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    context_days: int = Field(
+        0, alias="reach"
+    )  # the days on each side of a midnight that the half days beside it depend on
     has_users: bool = False
     files: dict[str, Entry] = {}
     withdrawn: dict[str, list[int]] = {}  # the versions of files that are there, and stay out
     repeats: dict[str, tuple[str, list[int]]] = {}  # files left out, each with the one that counts and its own version
     made: dict[int, Stamp] = {}
-    excused: dict[int, str] = {}  # stale, their files gone, and left out of a run's dates: the stamp that they lack
+    kept_stale: dict[int, str] = Field(
+        {}, alias="excused"
+    )  # stale, their files gone, and left out of a run's dates: the stamp that they lack
     quarters: dict[int, list[float]] = {}  # records by fault, then the volume
     measures: dict[int, list[int]] = {}  # by half day
     intervals: dict[int, dict[int, int]] = {}  # by day
@@ -114,15 +120,19 @@ def _days_left_behind(before: dict[int, int], now: dict[int, int]) -> dict[int, 
     return {day: records for day, records in before.items() if day < new.start + is_cut}
 
 
-def books_of(manifest: Manifest) -> list[Book]:
-    return [Book.model_validate_json(own["book"]) for own in manifest.facts.get("inputs", {}).values() if "book" in own]
+def indexes_of(manifest: Manifest) -> list[InputIndex]:
+    return [
+        InputIndex.model_validate_json(own["book"])
+        for own in manifest.facts.get("inputs", {}).values()
+        if "book" in own
+    ]
 
 
 @dataclass(frozen=True)
-class Pages:
+class IndexStatus:
     """The book as it stands against the files that are there now, and the settings."""
 
-    book: Book
+    index: InputIndex
     listed: Collection[str]
     forgotten: Collection[int]
     settings: str
@@ -131,7 +141,7 @@ class Pages:
     @cached_property
     def records(self) -> Counter[int]:
         records: Counter[int] = Counter()
-        for entry in self.book.files.values():
+        for entry in self.index.files.values():
             records.update({day: count for day, count in entry.days.items() if day not in self.forgotten})
         return records
 
@@ -139,13 +149,13 @@ class Pages:
     def holding(self) -> dict[int, list[str]]:
         """The files of each day that counts. A stray date counts only if it once did and cannot be made again."""
         main, holding = main_days(self.records), defaultdict(list)
-        for key, entry in self.book.files.items():
+        for key, entry in self.index.files.items():
             for day in entry.days.keys() & self.records.keys():
                 holding[day].append(key)
         return {
             day: keys
             for day, keys in holding.items()
-            if day in main or (self.book.made.get(2 * day, _EMPTY)[0] and not all(k in self.listed for k in keys))
+            if day in main or (self.index.made.get(2 * day, _EMPTY)[0] and not all(k in self.listed for k in keys))
         }
 
     @cached_property
@@ -153,18 +163,20 @@ class Pages:
         return {day for day, keys in self.holding.items() if not all(key in self.listed for key in keys)}
 
     def days_read(self, half: int) -> range:
-        reach, eve = self.book.reach, (half - 1) // 2
-        return range(eve + 1 - reach, eve + 1 + reach) if reach else range(half // 2, half // 2 + 1)
+        context_days, eve = self.index.context_days, (half - 1) // 2
+        return (
+            range(eve + 1 - context_days, eve + 1 + context_days) if context_days else range(half // 2, half // 2 + 1)
+        )
 
     def is_readable(self, half: int) -> bool:
         return self.gone.isdisjoint(self.days_read(half))
 
     @cached_property
     def stamps(self) -> dict[int, Stamp]:
-        files = {day: digest(sorted(self.book.files[k].identity for k in keys)) for day, keys in self.holding.items()}
+        files = {day: digest(sorted(self.index.files[k].identity for k in keys)) for day, keys in self.holding.items()}
         halves = range(2 * min(files), 2 * max(files) + 2) if files else ()
         stamps = {}
-        for half in sorted({*halves, *self.book.made}):
+        for half in sorted({*halves, *self.index.made}):
             own, around = files.get(half // 2), [files.get(day) for day in self.days_read(half)]
             stamps[half] = (
                 digest(self.settings, own) if own else "",
@@ -175,15 +187,15 @@ class Pages:
     def has_changed(self, half: int) -> bool:
         """Whether its own records or the settings have, and not only the days around it."""
         own = self.stamps[half][0]
-        is_excused = self.book.excused.get(half) == own and half // 2 in self.gone
-        return own != self.book.made.get(half, _EMPTY)[0] and not is_excused
+        is_excused = self.index.kept_stale.get(half) == own and half // 2 in self.gone
+        return own != self.index.made.get(half, _EMPTY)[0] and not is_excused
 
     @property
     def stale(self) -> list[int]:
         return [
             half
             for half, stamp in self.stamps.items()
-            if self.has_changed(half) or (stamp != self.book.made.get(half, _EMPTY) and self.is_readable(half))
+            if self.has_changed(half) or (stamp != self.index.made.get(half, _EMPTY) and self.is_readable(half))
         ]
 
 

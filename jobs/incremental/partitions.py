@@ -19,14 +19,14 @@ from citytide.udfs.columns import filled
 _WEEKS_PER_TASK = 4
 
 
-def group_of(name: str) -> str:
+def partition_of(name: str) -> str:
     return name[: name.rfind("part-")]
 
 
-def keep_groups(job: Job, draft: Draft, groups: Iterable[str]) -> dict[str, int]:
+def keep_partitions(job: Job, draft: Draft, groups: Iterable[str]) -> dict[str, int]:
     """Take these groups over from the committed table."""
     wanted, manifest = set(groups), job.store.manifest(draft.table)
-    files = {name: rows for name, rows in manifest.files.items() if group_of(name) in wanted} if manifest else {}
+    files = {name: rows for name, rows in manifest.files.items() if partition_of(name) in wanted} if manifest else {}
     if files:
         draft.keep(job.store, files)
     return files
@@ -35,7 +35,7 @@ def keep_groups(job: Job, draft: Draft, groups: Iterable[str]) -> dict[str, int]
 def keep_current(job: Job, draft: Draft, stamps: dict[str, str]) -> tuple[dict[str, int], list[int]]:
     """Keep the groups whose stamp is as it was. Returns their files, and the others' positions among `stamps`."""
     before = job.earlier_facts(draft.table).get("stamps", {})
-    files = keep_groups(job, draft, (group for group, stamp in stamps.items() if before.get(group) == stamp))
+    files = keep_partitions(job, draft, (group for group, stamp in stamps.items() if before.get(group) == stamp))
     return files, [index for index, (group, stamp) in enumerate(stamps.items()) if before.get(group) != stamp]
 
 
@@ -46,7 +46,7 @@ def week_runs(weeks: list[int]) -> Iterator[range]:
 
 
 @dataclass(frozen=True)
-class Share:
+class UserRange:
     """What one task reads of a table: its range of pseudonyms, from files that may hold others too."""
 
     table: str
@@ -64,13 +64,13 @@ class Share:
         return pa.concat_tables(parts)
 
 
-def shares(table: str, located: dict[str, Location], parts: dict[str, int], buckets: int) -> list[Share]:
+def user_ranges(table: str, located: dict[str, Location], parts: dict[str, int], buckets: int) -> list[UserRange]:
     """The groups in `parts`, each with its number of ranges, dealt to `buckets` tasks."""
     dealt = defaultdict(list)
     for name, path in located.items():
-        if count := parts.get(group_of(name)):
+        if count := parts.get(partition_of(name)):
             part = int(name.removesuffix(".parquet").rpartition("-")[2])
             own = range(part * buckets // count, ceil((part + 1) * buckets / count))
             for bucket in own:
                 dealt[bucket].append((path, len(own) == 1))
-    return [Share(table, bucket, buckets, dealt[bucket]) for bucket in range(buckets)]
+    return [UserRange(table, bucket, buckets, dealt[bucket]) for bucket in range(buckets)]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.jobs.context import Job
-from citytide.jobs.incremental.partitions import Share, group_of, shares
+from citytide.jobs.incremental.partitions import UserRange, partition_of, user_ranges
 from citytide.jobs.inputs.input_rdd import task_count
 from citytide.storage.digests import digest
 from citytide.storage.store import Draft, Location
@@ -31,19 +31,19 @@ class StoredStays:
         manifest = job.store.committed("stays")
         return cls(manifest.files, job.store.located("stays"), manifest.facts)
 
-    def groups_within(self, since: int, until: int) -> dict[str, int]:
+    def partitions_within(self, since: int, until: int) -> dict[str, int]:
         """The groups with a stay that touches this time, and their numbers of parts."""
         groups = self.facts.get("groups", {})
         return {name: parts for name, (parts, first, last) in groups.items() if first <= until and last >= since}
 
     def tasks_for(self, groups: dict[str, int], cores: int) -> int:
         """As the files are dealt, unless that leaves a task too many stays."""
-        rows = sum(count for name, count in self.files.items() if group_of(name) in groups)
+        rows = sum(count for name, count in self.files.items() if partition_of(name) in groups)
         return max([task_count(_RECORDS_PER_STAY * rows, cores), *groups.values()])
 
-    def shares_within(self, since: int, until: int, cores: int) -> list[Share]:
-        groups = self.groups_within(since, until)
-        return shares("stays", self.located, groups, self.tasks_for(groups, cores))
+    def ranges_within(self, since: int, until: int, cores: int) -> list[UserRange]:
+        groups = self.partitions_within(since, until)
+        return user_ranges("stays", self.located, groups, self.tasks_for(groups, cores))
 
     def stamp(self, timeline: Timeline, first_day: int, end_day: int) -> str:
         """Changes whenever the stays on these days of the timeline do."""

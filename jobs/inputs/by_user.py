@@ -10,18 +10,18 @@ from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Job
-from citytide.jobs.inputs.input_rdd import Feed, task_count
-from citytide.jobs.inputs.input_stats import Survey, Surveyor
+from citytide.jobs.inputs.input_rdd import InputRdd, task_count
+from citytide.jobs.inputs.input_stats import InputStats, StatsCollector
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import blocks_of, exchange
 from citytide.storage.reading import Batch, open_input
 from citytide.udfs.columns import NO_TIME, filled
-from citytide.udfs.geo.place_lookup import Gazetteer
+from citytide.udfs.geo.place_lookup import PlaceLookup
 from citytide.udfs.records.blocks import EXTRA, TIME, pack, traces, user_buckets
-from citytide.udfs.records.cleaning import Ledger, new_ledger
-from citytide.udfs.records.oversized_ids import without_floods
+from citytide.udfs.records.cleaning import CleaningCounts, new_cleaning_counts
+from citytide.udfs.records.oversized_ids import without_oversized_ids
 from citytide.udfs.records.pseudonyms import pseudonyms
-from citytide.udfs.records.record_counts import BAD_VALUE, NO_USER, Tally
+from citytide.udfs.records.record_counts import BAD_VALUE, NO_USER, RecordCounter
 from citytide.udfs.time.timeline import MAX_OVERRUN_S, Spans, is_within
 
 _STAGED_ROWS = 1 << 20
@@ -31,7 +31,7 @@ _NO_EXTRA = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class ByUser:
-    survey: Survey
+    stats: InputStats
     days: LocalDays
     _blocks: RDD
     _width: int
@@ -45,7 +45,7 @@ class ByUser:
     def buckets(self) -> int:
         return self._blocks.getNumPartitions() - 1
 
-    def map(self, task: Callable[[int, np.ndarray, np.ndarray, Ledger], Any], days: LocalDays) -> RDD:
+    def map(self, task: Callable[[int, np.ndarray, np.ndarray, CleaningCounts], Any], days: LocalDays) -> RDD:
         """Call `task(bucket, records, bounds, ledger)` once per bucket; `bounds` says where each user starts."""
         timeline, (first, last), buckets = days.timeline, days.span, self.buckets
         width, budget = self._width, 2 * self._expected_rows
@@ -59,51 +59,53 @@ class ByUser:
             if bucket == buckets:
                 list(tagged)  # the spare one is empty, but Spark ends a worker that leaves its input unread
             else:
-                ledger = new_ledger(timeline)
+                cleaning = new_cleaning_counts(timeline)
                 blocks = ((tag, in_span(block)) for tag, block in tagged)
-                records, bounds = traces(without_floods(blocks, width, budget, max_per_day, timeline, ledger))
-                yield task(bucket, records, bounds, ledger)
+                records, bounds = traces(without_oversized_ids(blocks, width, budget, max_per_day, timeline, cleaning))
+                yield task(bucket, records, bounds, cleaning)
 
         return self._blocks.mapPartitionsWithIndex(run)
 
 
-def shuffle_by_user(job: Job, feed: Feed, wanted: Spans = None, min_buckets: int = 1) -> ByUser:
+def shuffle_by_user(job: Job, raw: InputRdd, wanted: Spans = None, min_buckets: int = 1) -> ByUser:
     """Read, hash, screen and scatter the feed. That much runs now, since its survey shapes the rest."""
-    packer = _Packer(job, feed, wanted)
+    packer = _Packer(job, raw, wanted)
     context = job.context
-    buckets = max(min_buckets, task_count(feed.rows, context.defaultParallelism))
-    surveyor = Surveyor(job, feed)
+    buckets = max(min_buckets, task_count(raw.rows, context.defaultParallelism))
+    collector = StatsCollector(job, raw)
     blocks = exchange(
-        surveyor.map(lambda task, batches, tally: packer.blocks(task, batches, tally, buckets), streams=True),
+        collector.map(lambda task, batches, counter: packer.blocks(task, batches, counter, buckets), streams=True),
         buckets + 1,
         job.scratch(),
     )
     # Asking for the spare, empty partition runs the whole map side; later jobs use its shuffle files again.
     context.runJob(blocks, list, [buckets])
-    survey = surveyor.result()
-    assert survey.days is not None  # every sound record here has a time
-    return ByUser(survey, survey.days, blocks, packer.width, max(feed.rows // buckets, _STAGED_ROWS))
+    stats = collector.result()
+    assert stats.days is not None  # every sound record here has a time
+    return ByUser(stats, stats.days, blocks, packer.width, max(raw.rows // buckets, _STAGED_ROWS))
 
 
 class _Packer:
-    def __init__(self, job: Job, feed: Feed, wanted: Spans) -> None:
+    def __init__(self, job: Job, raw: InputRdd, wanted: Spans) -> None:
         self._key, self._wanted = job.key, wanted
-        self._id = "vehicle" if feed.name == "taxis" else "user"
-        self._extra = next((role for role in ("occupied", "end") if role in feed.roles), None)
+        self._id = "vehicle" if raw.name == "taxis" else "user"
+        self._extra = next((role for role in ("occupied", "end") if role in raw.roles), None)
         self.width = EXTRA + (self._extra is not None)
         self._towers = None
-        if "lon" not in feed.roles:
+        if "lon" not in raw.roles:
             if job.config.inputs.towers is None:
-                raise CitytideError(f"{feed.path} has tower ids and no coordinates. Add a `towers` input.")
+                raise CitytideError(f"{raw.path} has tower ids and no coordinates. Add a `towers` input.")
             towers = open_input(job.config, "towers")
-            self._towers = Gazetteer(towers.table(), "tower", towers.path)
+            self._towers = PlaceLookup(towers.table(), "tower", towers.path)
 
-    def blocks(self, task: int, batches: Iterator[Batch], tally: Tally, buckets: int) -> Iterator[tuple[int, Any]]:
+    def blocks(
+        self, task: int, batches: Iterator[Batch], counter: RecordCounter, buckets: int
+    ) -> Iterator[tuple[int, Any]]:
         capacity = min(max(_STAGED_ROWS, _MIN_BLOCK_ROWS * buckets), 4 * _STAGED_ROWS)
         staged, count, flushes = np.empty((2 * capacity, self.width), np.uint32), 0, 0
         for batch in batches:
             for offset in range(0, len(batch.rows), capacity):
-                count += self._pack(batch.rows.slice(offset, capacity), tally, staged[count:])
+                count += self._pack(batch.rows.slice(offset, capacity), counter, staged[count:])
                 if count >= capacity:
                     yield from blocks_of(
                         staged[:count], user_buckets(staged[:count], buckets), buckets, (task, flushes)
@@ -111,7 +113,7 @@ class _Packer:
                     count, flushes = 0, flushes + 1
         yield from blocks_of(staged[:count], user_buckets(staged[:count], buckets), buckets, (task, flushes))
 
-    def _pack(self, rows: pa.RecordBatch, tally: Tally, out: np.ndarray) -> int:
+    def _pack(self, rows: pa.RecordBatch, counter: RecordCounter, out: np.ndarray) -> int:
         ids, time = rows[self._id], filled(rows["time"], NO_TIME)
         faults = np.zeros(len(rows), np.uint8)
         if ids.null_count:
@@ -119,7 +121,7 @@ class _Packer:
         if self._towers:
             lon, lat, known = self._towers.positions(rows["tower"], time)
             lon.flags.writeable = lat.flags.writeable = False
-            tally.unknown(faults, rows["tower"], ~known)
+            counter.unknown(faults, rows["tower"], ~known)
         else:
             lon, lat = filled(rows["lon"], np.nan), filled(rows["lat"], np.nan)
         extra = _NO_EXTRA
@@ -129,7 +131,7 @@ class _Packer:
         elif self._extra == "end":  # an end such as 9999-12-31 means that none was recorded
             end = filled(rows["end"], NO_TIME)
             extra = np.where((end > time) & (end <= time + MAX_OVERRUN_S), end, time)
-        tally.screen(faults, time, lon, lat)
+        counter.screen(faults, time, lon, lat)
         if self._wanted is not None:
             faults |= ~is_within(time, self._wanted)
         return pack(out, faults, pseudonyms(ids, self._key), time, lon, lat, extra)

@@ -9,43 +9,45 @@ from pyspark import RDD
 
 from citytide.conf.tables import ENDS
 from citytide.jobs.context import Job
-from citytide.jobs.inputs.input_rdd import ROWS_PER_TASK, Feed
-from citytide.jobs.inputs.input_stats import Surveyor
+from citytide.jobs.inputs.input_rdd import ROWS_PER_TASK, InputRdd
+from citytide.jobs.inputs.input_stats import StatsCollector
 from citytide.jobs.shared.locating import make_locator
 from citytide.storage.reading import Batch, open_input
 from citytide.udfs.columns import NO_TIME, filled, instants, nullable
 from citytide.udfs.geo.locators import Locator
-from citytide.udfs.geo.place_lookup import Gazetteer
+from citytide.udfs.geo.place_lookup import PlaceLookup
 from citytide.udfs.records.pseudonyms import pseudonyms
-from citytide.udfs.records.record_counts import BAD_VALUE, Tally, is_placed
+from citytide.udfs.records.record_counts import BAD_VALUE, RecordCounter, is_placed
 from citytide.udfs.time.timeline import MAX_OVERRUN_S, Spans, is_within
 
 
 class GivenTrips:
     """Two passes: the first finds the dates and the city, on which the second depends."""
 
-    def __init__(self, job: Job, feed: Feed) -> None:
-        self._feed = feed
-        by_id = "origin_lon" not in feed.roles
+    def __init__(self, job: Job, raw: InputRdd) -> None:
+        self._feed = raw
+        by_id = "origin_lon" not in raw.roles
         regions = make_locator(job.config, None) if by_id else None
         readers = [_Reader(job.key, regions, None)]
         if by_id and job.config.inputs.stops and "stop" in (stops := open_input(job.config, "stops")).roles:
-            readers.append(_Reader(job.key, None, Gazetteer(stops.table(), "stop", stops.path)))
-            matches = feed.map(lambda _, batches: ([r.matches(b.rows) for r in readers] for b in batches)).collect()
+            readers.append(_Reader(job.key, None, PlaceLookup(stops.table(), "stop", stops.path)))
+            matches = raw.map(lambda _, batches: ([r.matches(b.rows) for r in readers] for b in batches)).collect()
             readers = [readers[np.sum([[0, 0], *matches], axis=0).argmax()]]
         self._reader = reader = readers[0]
-        surveyor = Surveyor(job, feed)
-        surveyor.map(lambda _, batches, tally: (len(reader.columns(batch.rows, tally)) for batch in batches)).count()
-        self.survey = surveyor.result()
+        collector = StatsCollector(job, raw)
+        collector.map(
+            lambda _, batches, counter: (len(reader.columns(batch.rows, counter)) for batch in batches)
+        ).count()
+        self.stats = collector.result()
 
     def map(self, locator: Locator, task: Callable[[str, dict[str, pa.Array]], Any], spans: Spans) -> RDD:
         """Call `task(part, columns)` on the sound trips within `spans`, a bounded number at a time."""
         reader = self._reader
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
-            tally, held, parts = Tally(), [], 0
+            counter, held, parts = RecordCounter(), [], 0
             for batch in batches:
-                held.append(reader.located(pa.table(reader.columns(batch.rows, tally, spans)), locator))
+                held.append(reader.located(pa.table(reader.columns(batch.rows, counter, spans)), locator))
                 if sum(map(len, held)) >= ROWS_PER_TASK // 4:
                     yield task(f"part-{number:05}-{parts}", _columns(held))
                     held, parts = [], parts + 1
@@ -61,7 +63,7 @@ def _columns(tables: list[pa.Table]) -> dict[str, pa.Array]:
 
 
 class _Reader:
-    def __init__(self, key: bytes, regions: Locator | None, stops: Gazetteer | None) -> None:
+    def __init__(self, key: bytes, regions: Locator | None, stops: PlaceLookup | None) -> None:
         self._key, self._regions, self._stops = key, regions, stops
 
     def matches(self, rows: pa.RecordBatch) -> int:
@@ -85,7 +87,7 @@ class _Reader:
             f"{end}_lat": np.where(known, lat, np.nan),
         }, known
 
-    def columns(self, rows: pa.RecordBatch, tally: Tally, spans: Spans = None) -> dict[str, pa.Array]:
+    def columns(self, rows: pa.RecordBatch, counter: RecordCounter, spans: Spans = None) -> dict[str, pa.Array]:
         """The sound rows. A trip with one known end is kept for that end."""
         roles, size = rows.schema.names, len(rows)
         start, end = (
@@ -97,13 +99,13 @@ class _Reader:
         faults = np.where((count >= 0) & np.isfinite(count), 0, BAD_VALUE).astype(np.uint8)
         (origin, from_known), (destination, to_known) = (self._end(rows, name, time) for name in ENDS)
         if self._regions or self._stops:
-            tally.unknown(faults, rows["origin"], ~(from_known | to_known))
+            counter.unknown(faults, rows["origin"], ~(from_known | to_known))
         position = [
             np.where(from_known, origin[f"origin_{a}"], destination[f"destination_{a}"]) for a in ("lon", "lat")
         ]
         timed = "start" in roles or "end" in roles
         lon, lat = (None, None) if self._regions else position
-        tally.screen(faults, time if timed else None, lon, lat, count)
+        counter.screen(faults, time if timed else None, lon, lat, count)
         user = pa.nulls(size, pa.int64())
         if "user" in roles:
             missing = rows["user"].is_null().to_numpy(zero_copy_only=False)

@@ -31,7 +31,7 @@ class FileBatch(Batch):
     path: str = ""
 
 
-class FileFeed:
+class FileInput:
     """Each task reads its own files with pyarrow, so the JVM never sees a record."""
 
     def __init__(self, job: Job, name: str, without: Collection[str] = ()) -> None:
@@ -48,9 +48,9 @@ class FileFeed:
 
     def only(self, keys: Collection[str]) -> Self:
         """The feed of these files alone."""
-        feed, pieces = copy(self), [piece for piece in self._source.pieces if file_key(piece.path) in keys]
-        feed._source, feed.rows = replace(self._source, pieces=pieces), sum(piece.rows for piece in pieces)
-        return feed
+        raw, pieces = copy(self), [piece for piece in self._source.pieces if file_key(piece.path) in keys]
+        raw._source, raw.rows = replace(self._source, pieces=pieces), sum(piece.rows for piece in pieces)
+        return raw
 
     def map(self, task: Task, streams: bool = False) -> RDD:
         """Run `task(number, batches)` over the input. Tasks are numbered in the order of the files.
@@ -77,7 +77,7 @@ class FileFeed:
         return next(filter(None, map(self._source.first_fault, self._tasks[task])), None)
 
 
-class FrameFeed:
+class FrameInput:
     """Rows that only Spark can read, such as a catalog table's, reach the same tasks through Arrow."""
 
     def __init__(self, job: Job, name: str, frame: DataFrame) -> None:
@@ -100,13 +100,13 @@ class FrameFeed:
         return None
 
 
-Feed = FileFeed | FrameFeed
+InputRdd = FileInput | FrameInput
 
 
-def open_feed(job: Job, name: str, without: Collection[str] = ()) -> Feed:
+def open_rdd(job: Job, name: str, without: Collection[str] = ()) -> InputRdd:
     """The same rows count once, however many files hold them. `without` has the keys of files to leave out."""
     table = getattr(job.config.input(name), "table", None)
-    return FrameFeed(job, name, job.spark.table(table)) if table else FileFeed(job, name, without)
+    return FrameInput(job, name, job.spark.table(table)) if table else FileInput(job, name, without)
 
 
 def task_count(rows: int, cores: int) -> int:

@@ -15,13 +15,13 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.file_index import Contents
-from citytide.jobs.inputs.input_rdd import Feed
+from citytide.jobs.inputs.input_rdd import InputRdd
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.storage.digests import digest
 from citytide.storage.reading import Batch
 from citytide.storage.reading.listing import file_key
 from citytide.udfs.records.coverage import main_days, outage_hours, quietest_hour_if_shifted, span_of
-from citytide.udfs.records.record_counts import FAULTS, QUARTER_S, UNKNOWN_PLACE, Counts, Tally
+from citytide.udfs.records.record_counts import FAULTS, QUARTER_S, UNKNOWN_PLACE, Counts, RecordCounter
 from citytide.udfs.time.timeline import local_date, local_days
 
 MAX_SPAN_DAYS = 3660
@@ -32,7 +32,7 @@ _MAX_UNPLACED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Survey:
+class InputStats:
     name: str
     counts: Counts
     days: LocalDays | None  # None where the input has no times
@@ -57,18 +57,18 @@ class _ByTask(AccumulatorParam[dict]):
         return value1
 
 
-class Surveyor:
+class StatsCollector:
     """Gives each task of a pass a tally, and adds the tallies up on the driver."""
 
-    def __init__(self, job: Job, feed: Feed) -> None:
-        self._config, self._feed = job.config, feed
+    def __init__(self, job: Job, raw: InputRdd) -> None:
+        self._config, self._feed = job.config, raw
         self._reports = job.context.accumulator({}, _ByTask())
 
-    def map(self, task: Callable[[int, Iterator[Batch], Tally], Iterable[Any]], streams: bool = False) -> RDD:
+    def map(self, task: Callable[[int, Iterator[Batch], RecordCounter], Iterable[Any]], streams: bool = False) -> RDD:
         reports, zone = self._reports, self._config.timezone
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
-            tally, total, files = Tally(), Tally().counts(), {}
+            counter, total, files = RecordCounter(), RecordCounter().counts(), {}
 
             def counted() -> Iterator[Batch]:  # a task has screened each batch before it asks for the next
                 nonlocal total
@@ -76,13 +76,13 @@ class Surveyor:
                     head = ""
                     for batch in own:
                         head = head or digest(str(batch.rows[:1].to_pylist()))[:4]
-                        tally.malformed += batch.malformed
-                        tally.garbled += batch.garbled
+                        counter.malformed += batch.malformed
+                        counter.garbled += batch.garbled
                         yield batch
-                    total += (counts := tally.take())
+                    total += (counts := counter.take())
                     files[file_key(path) if path else ""] = _contents(counts, head, zone)
 
-            yield from task(number, counted(), tally)
+            yield from task(number, counted(), counter)
             reports.add({number: (total, files)})
 
         return self._feed.map(run, streams)
@@ -103,8 +103,8 @@ class Surveyor:
 
     def require_readable(self, among: int = 0) -> Counts:
         """Call once the pass has run. Faults are judged as a share of the rows, or of `among` if that is more."""
-        feed, by_task = self._feed, {task: counts for task, (counts, _) in self._reports.value.items()}
-        counts = reduce(add, by_task.values(), Tally().counts())
+        raw, by_task = self._feed, {task: counts for task, (counts, _) in self._reports.value.items()}
+        counts = reduce(add, by_task.values(), RecordCounter().counts())
         total = int(counts.records.sum()) + counts.malformed
         if counts.unreadable > self._config.quality.max_unreadable_share * max(total, among):
             worst = max(sorted(by_task), key=lambda task: by_task[task].unreadable)
@@ -112,41 +112,41 @@ class Surveyor:
                 zip(FAULTS[1:], counts.records.sum(axis=0)[1:], strict=True)
             )
             raise CitytideError(
-                f"{feed.path}: {counts.unreadable:,} of {total:,} rows are unreadable "
+                f"{raw.path}: {counts.unreadable:,} of {total:,} rows are unreadable "
                 f"({', '.join(f'{count:,} {cause}' for cause, count in causes.items() if count)}). "
-                + (f"For one, {fault.rstrip('.')}. " if (fault := feed.first_fault(worst)) else "")
+                + (f"For one, {fault.rstrip('.')}. " if (fault := raw.first_fault(worst)) else "")
                 + "Mend the file or its `columns`, or raise quality.max_unreadable_share."
             )
         return counts
 
-    def result(self) -> Survey:
+    def result(self) -> InputStats:
         """Call once the pass has run. Raises if too little of the input could be used."""
-        feed, config, counts, files = self._feed, self._config, self.require_readable(), self.files
+        raw, config, counts, files = self._feed, self._config, self.require_readable(), self.files
         unknown = dict(sorted(Counter(counts.unknown_ids).items(), key=lambda item: (-item[1], item[0]))[:10])
         total = int(counts.records.sum()) + counts.malformed
         if total == 0:
-            raise CitytideError(f"{feed.path} holds no rows. Check the path of the {feed.name} input.")
+            raise CitytideError(f"{raw.path} holds no rows. Check the path of the {raw.name} input.")
         missing = int(counts.records[:, UNKNOWN_PLACE].sum())
         if missing > _MAX_UNPLACED_SHARE * total:
             raise CitytideError(
-                f"{feed.path}: {missing:,} of {total:,} rows name a place that the towers, stops or regions don't "
+                f"{raw.path}: {missing:,} of {total:,} rows name a place that the towers, stops or regions don't "
                 f"list, such as {', '.join(map(repr, list(unknown)[:3]))}. Both files must write ids the same way."
             )
         if not counts.records[:, 0].any():
             raise CitytideError(
-                f"{feed.path}: none of its {total:,} rows has a usable position. Check `columns` and `crs`."
+                f"{raw.path}: none of its {total:,} rows has a usable position. Check `columns` and `crs`."
             )
         sides = [sum(n for square, n in counts.squares.items() if square // 181 in own) for own in ((0,), (359, 360))]
         if min(sides) > total / 100:
             raise CitytideError(
-                f"{feed.path} lies on both sides of the 180th meridian, across which distances would be wrong. "
+                f"{raw.path} lies on both sides of the 180th meridian, across which distances would be wrong. "
                 "Map each side from its own records."
             )
         main = main_days(sum((Counter(contents.days) for contents in files.values()), Counter()))
         day = local_days(counts.quarters * QUARTER_S, config.timezone)
         inside = (day >= main.start) & (day < main.stop)
         usual = replace(counts, **{name: getattr(counts, name)[inside] for name in ("quarters", "records", "volume")})
-        return Survey(feed.name, counts, days_of(config, feed.name, feed.path, usual), unknown, files, feed.path)
+        return InputStats(raw.name, counts, days_of(config, raw.name, raw.path, usual), unknown, files, raw.path)
 
 
 def _contents(counts: Counts, head: str, timezone: str) -> tuple[dict[int, int], np.ndarray, str]:

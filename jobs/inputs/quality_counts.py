@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.jobs.context import Job
-from citytide.jobs.inputs.input_stats import Survey
-from citytide.udfs.records.cleaning import INTERVAL_MINUTES, MEASURES, Ledger
+from citytide.jobs.inputs.input_stats import InputStats
+from citytide.udfs.records.cleaning import INTERVAL_MINUTES, MEASURES, CleaningCounts
 from citytide.udfs.records.record_counts import FAULTS, QUARTER_S
 from citytide.udfs.time.timeline import local_date
 
@@ -26,7 +26,7 @@ Row = tuple[str | None, str, float]  # day, measure, value
 
 
 @dataclass
-class Outcome:
+class TaskReport:
     """What a task reports to the driver: counts and region ids, never a row about a person."""
 
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # by table
@@ -37,9 +37,9 @@ class Outcome:
     places: int = 0
     located: int = 0
     moves_per_hour: np.ndarray = field(default_factory=lambda: np.zeros(24))
-    ledger: Ledger | None = None
+    cleaning: CleaningCounts | None = None
 
-    def __add__(self, other: "Outcome") -> "Outcome":
+    def __add__(self, other: "TaskReport") -> "TaskReport":
         """Adds in place."""
         for name, files in other.files.items():
             self.files.setdefault(name, {}).update(files)
@@ -52,16 +52,16 @@ class Outcome:
         self.checksums.update(other.checksums)
         self.places, self.located = self.places + other.places, self.located + other.located
         self.moves_per_hour = self.moves_per_hour + other.moves_per_hour
-        if self.ledger and other.ledger:
-            self.ledger = Ledger(*map(np.add, self.ledger, other.ledger))
-        self.ledger = self.ledger or other.ledger
+        if self.cleaning and other.cleaning:
+            self.cleaning = CleaningCounts(*map(np.add, self.cleaning, other.cleaning))
+        self.cleaning = self.cleaning or other.cleaning
         return self
 
 
-def total(outcomes: RDD) -> Outcome:
+def total(reports: RDD) -> TaskReport:
     """Thousands of tasks' reports are added up in tasks first."""
-    is_many = outcomes.getNumPartitions() > _REPORTS_PER_DRIVER
-    return outcomes.treeReduce(add) if is_many else sum(outcomes.collect(), Outcome())
+    is_many = reports.getNumPartitions() > _REPORTS_PER_DRIVER
+    return reports.treeReduce(add) if is_many else sum(reports.collect(), TaskReport())
 
 
 def count_regions(*columns: pa.Array | pa.ChunkedArray) -> Counter[str]:
@@ -73,9 +73,11 @@ def count_regions(*columns: pa.Array | pa.ChunkedArray) -> Counter[str]:
     return counts
 
 
-def account(job: Job, survey: Survey, ledger: Ledger | None = None, tell: bool = True) -> dict[str, Any]:
+def quality_metadata(
+    job: Job, stats: InputStats, cleaning: CleaningCounts | None = None, tell: bool = True
+) -> dict[str, Any]:
     """An input's facts for the manifest, with its rows of the quality table. Also tells the user."""
-    counts, days = survey.counts, survey.days
+    counts, days = stats.counts, stats.days
     by_day: dict[date | None, Counter[str]] = defaultdict(Counter)
     by_day[None].update(records=counts.malformed, malformed=counts.malformed)
     for quarter, records in zip(counts.quarters.tolist(), counts.records.tolist(), strict=True):
@@ -88,13 +90,13 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None, tell: bool =
     if days:
         for hour in days.outages:
             by_day[days.timeline.date(hour // 24)]["outage_hours"] += 1
-    if days and ledger:
-        for day, values in enumerate((ledger.by_half[::2] + ledger.by_half[1::2]).tolist()):
+    if days and cleaning:
+        for day, values in enumerate((cleaning.by_half[::2] + cleaning.by_half[1::2]).tolist()):
             measures = by_day[days.timeline.date(day)]
             measures.update(dict(zip(MEASURES, values, strict=True)))
             measures["used"] -= sum(measures[cause] for cause in _CLEANED)
-        if ledger.intervals.any():
-            shares = np.cumsum(ledger.intervals.sum(axis=0)) / ledger.intervals.sum()
+        if cleaning.intervals.any():
+            shares = np.cumsum(cleaning.intervals.sum(axis=0)) / cleaning.intervals.sum()
             for percent in (10, 50, 90):
                 minutes = min(int(np.searchsorted(shares, percent / 100)), INTERVAL_MINUTES - 1)
                 extra.append((None, f"interval_minutes_p{percent}", minutes))
@@ -105,17 +107,17 @@ def account(job: Job, survey: Survey, ledger: Ledger | None = None, tell: bool =
         if value
     ]
     if tell:
-        _tell(survey, rows + extra)
-    return survey.facts | {"quality": rows + extra}
+        _tell(stats, rows + extra)
+    return stats.facts | {"quality": rows + extra}
 
 
-def _tell(survey: Survey, rows: list[Row]) -> None:
+def _tell(stats: InputStats, rows: list[Row]) -> None:
     totals: dict[str, float] = defaultdict(float)
     for _, measure, value in rows:
         totals[measure] += value
     aside = ", ".join(f"{totals[cause]:,.0f} {cause.replace('_', ' ')}" for cause in SET_ASIDE if totals[cause])
     log.info(
-        f"  {survey.name}: {totals['records']:,.0f} records = {totals['used']:,.0f} used + "
+        f"  {stats.name}: {totals['records']:,.0f} records = {totals['used']:,.0f} used + "
         f"{totals['records'] - totals['used']:,.0f} set aside" + (f" ({aside})" if aside else "")
     )
     if users := [value for _, measure, value in rows if measure == "users"]:
@@ -123,7 +125,7 @@ def _tell(survey: Survey, rows: list[Row]) -> None:
             f"  {len(users)} days, {min(users):,.0f} to {max(users):,.0f} users a day, "
             f"a median of {totals['interval_minutes_p50']:.0f} min between records"
         )
-    if survey.unknown_ids:
-        log.info(f"  ids that no table lists: {', '.join(map(repr, list(survey.unknown_ids)[:5]))}")
+    if stats.unknown_ids:
+        log.info(f"  ids that no table lists: {', '.join(map(repr, list(stats.unknown_ids)[:5]))}")
     if outages := [f"{day} ({value:.0f} h)" for day, measure, value in rows if measure == "outage_hours"]:
         log.info(f"  outages, left out of training: {', '.join(outages[:8])}{' ...' if len(outages) > 8 else ''}")

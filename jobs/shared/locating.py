@@ -8,10 +8,10 @@ import pyarrow as pa
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.jobs.context import Job
-from citytide.jobs.inputs.input_stats import Survey
+from citytide.jobs.inputs.input_stats import InputStats
 from citytide.storage.reading import open_input
 from citytide.udfs.geo.locators import Hexagons, Locator, Polygons, Squares, StudyArea
-from citytide.udfs.geo.place_lookup import Gazetteer
+from citytide.udfs.geo.place_lookup import PlaceLookup
 from citytide.udfs.records.record_counts import is_placed
 
 Centre = tuple[float, float] | None
@@ -32,10 +32,10 @@ def make_locator(config: Config, centre: Centre) -> Locator:
     return locator
 
 
-def places_recipe(job: Job) -> Any:
+def places_lineage(job: Job) -> Any:
     """All that the locator is made from, but the city's centre."""
     names = ("regions", "boundary", "exclude", *["towers"] * job.config.regions.towers)
-    return job.config.regions.model_dump(exclude={"path"}), [job.recipe["inputs"].get(name) for name in names]
+    return job.config.regions.model_dump(exclude={"path"}), [job.lineage["inputs"].get(name) for name in names]
 
 
 def city_centre(job: Job, table: str, found: Centre) -> Centre:
@@ -47,10 +47,10 @@ def city_centre(job: Job, table: str, found: Centre) -> Centre:
     return found
 
 
-def check_overlap(path: str, located: int, total: int, survey: Survey) -> None:
+def check_overlap(path: str, located: int, total: int, stats: InputStats) -> None:
     """Stop where an input misses the regions altogether, as it does with swapped axes or the wrong CRS."""
     if total and located <= total // 100:
-        where = " It lies around {:.0f}°E, {:.0f}°N.".format(*centre) if (centre := survey.counts.centre) else ""
+        where = " It lies around {:.0f}°E, {:.0f}°N.".format(*centre) if (centre := stats.counts.centre) else ""
         raise CitytideError(
             f"{path} does not overlap the regions: {located:,} of {total:,} places fall in one.{where} Check that "
             "lon and lat are not swapped, the `crs` of each input, and `boundary`."
@@ -88,7 +88,7 @@ def _tower_areas(config: Config, area: StudyArea) -> Polygons:
 def tower_positions(config: Config) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """Each tower's id, and its latest longitude and latitude."""
     source = open_input(config, "towers")
-    towers = Gazetteer(source.table(), "tower", source.path)
+    towers = PlaceLookup(source.table(), "tower", source.path)
     _, latest = np.unique(towers.place, return_index=True)
     latest = latest[is_placed(towers.lon[latest], towers.lat[latest])]
     return towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest]

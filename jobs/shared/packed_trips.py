@@ -13,7 +13,7 @@ from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_rdd import task_count
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import exchange
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.jobs.tables.flows import trip_facts
 from citytide.udfs.aggregates.edges import NOBODY, TRIP
 from citytide.udfs.columns import NO_TIME, filled, positions_in, run_bounds, seconds
@@ -34,7 +34,7 @@ def has_people(job: Job, source: str | None = None) -> bool:
 def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None, source: str | None = None) -> RDD:
     """An end is a row of `places` (region, lon, lat, km2), or -1. `groups` finds it by position, and not by id."""
     source = source or job.config.trip_sources[0]
-    trips = read_by_part(job, "trips", prefix=source).values().map(packer(job, places, source, groups))
+    trips = table_rdd(job, "trips", prefix=source).values().map(packer(job, places, source, groups))
     if not has_people(job, source):
         return trips
     return regrouped(job, trips, lambda own: np.where(own["user"] == NOBODY, own["origin"], own["user"]))

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from citytide.conf.base import Settings
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class Simulation(Settings):
@@ -19,8 +19,8 @@ class Simulation(Settings):
     tower_spacing: Annotated[float, Field(ge=0.5, le=4)] = 1
     interval_minutes: Annotated[float, Field(ge=0.25, le=240)] = 30
     ping_pong: Annotated[float, Field(ge=0, le=0.3)] = 0.13
-    drift: Share = 0.007
-    off_at_night: Share = 0.15
+    drift: Fraction = 0.007
+    off_at_night: Fraction = 0.15
     min_trip_m: Annotated[float, Field(ge=0, le=2000)] = 1000
     taxis: Annotated[int, Field(ge=0, le=10_000)] | None = None
     change_day: PositiveInt | None = None

@@ -13,7 +13,7 @@ from citytide.udfs.columns import filled
 _ROWS_PER_TASK = 1_000_000
 
 
-def read_by_part(job: Job, table: str, prefix: str = "", columns: list[str] | None = None) -> RDD:
+def table_rdd(job: Job, table: str, prefix: str = "", columns: list[str] | None = None) -> RDD:
     """(name, rows) for each file whose name starts with `prefix`. Small files share a task."""
     version = job.store.version(table)
     files = [

@@ -9,18 +9,18 @@ from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
-from citytide.jobs.incremental.input_update import Renewal
-from citytide.jobs.inputs.input_stats import Surveyor, check_rhythm
+from citytide.jobs.incremental.input_update import InputUpdate
+from citytide.jobs.inputs.input_stats import StatsCollector, check_rhythm
 from citytide.jobs.shared.local_days import LocalDays
-from citytide.jobs.shared.locating import make_locator, places_recipe, regions_in
+from citytide.jobs.shared.locating import make_locator, places_lineage, regions_in
 from citytide.jobs.spark.shuffle import sum_by_region
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import Batch
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.increments import increments
 from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
 from citytide.udfs.geo.locators import Locator
-from citytide.udfs.records.record_counts import BAD_VALUE, QUARTER_S, Tally
+from citytide.udfs.records.record_counts import BAD_VALUE, QUARTER_S, RecordCounter
 from citytide.udfs.time.timeline import Spans, Timeline, is_within, midnight
 
 _WEEK_HOURS = 168
@@ -62,7 +62,7 @@ def _from_trips(job: Job) -> tuple[RDD, dict[str, Any]]:
     if "span" not in facts:
         raise CitytideError("Hourly flows need times. Give the `trips` input a `start` or `end` column.")
     names = job.store.committed("trips").facts["regions"]
-    trips = read_by_part(job, "trips", prefix=source).map(lambda part: part[1])
+    trips = table_rdd(job, "trips", prefix=source).map(lambda part: part[1])
     days = LocalDays.from_facts(job.config, facts)
     flows = flows_of_trips(trips, pa.array(names, pa.string()), days.timeline)
     return flows, {"source": source, "regions": names} | _when(days)
@@ -74,20 +74,20 @@ def _when(days: LocalDays) -> dict[str, Any]:
 
 def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
     """The days that need it are read from the files, and the others from the table as it was."""
-    renewal, locator = Renewal(job, "flows", "flows", places_recipe(job)), make_locator(job.config, None)
-    feed, seen, survey = renewal.plan(), [], None
+    update, locator = InputUpdate(job, "flows", "flows", places_lineage(job)), make_locator(job.config, None)
+    raw, seen, stats = update.plan(), [], None
 
-    def look(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[tuple[list[str], np.ndarray]]:
+    def look(_: int, batches: Iterator[Batch], counter: RecordCounter) -> Iterator[tuple[list[str], np.ndarray]]:
         for batch in batches:
-            rows = _sound_rows(batch.rows, locator, tally, wanted)
+            rows = _sound_rows(batch.rows, locator, counter, wanted)
             hours = np.unique(_hour_of_week(rows)) if "time" not in rows.schema.names else np.empty(0, int)
             yield regions_in(rows["region"]), hours
 
-    if feed:
-        surveyor, wanted = Surveyor(job, feed), renewal.wanted
-        seen, survey = surveyor.map(look).collect(), surveyor.result()
-    days, spans = renewal.absorb(survey), renewal.spans
-    timeline, old = days.timeline if days else None, _old_rows(job, renewal)
+    if raw:
+        collector, wanted = StatsCollector(job, raw), update.wanted
+        seen, stats = collector.map(look).collect(), collector.result()
+    days, spans = update.absorb(stats), update.spans
+    timeline, old = days.timeline if days else None, _old_rows(job, update)
     names = sorted(
         {
             *(name for regions, _ in seen for name in regions),
@@ -101,9 +101,9 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
             yield increments(positions_in(rows["region"], regions), 2 * hour + channel, filled(rows[role], 0))
 
     def add(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
-        tally = Tally()
+        counter = RecordCounter()
         for batch in batches:
-            rows = _sound_rows(batch.rows, locator, tally, spans)
+            rows = _sound_rows(batch.rows, locator, counter, spans)
             yield from additions(
                 rows, timeline.slots_of(filled(rows["time"], 0)) // 2 if timeline else _hour_of_week(rows)
             )
@@ -112,34 +112,36 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
         day = filled(rows["date"].cast(pa.int32()), 0) - timeline.monday if timeline else filled(rows["weekday"], 0)
         return additions(rows, day * 24 + filled(rows["hour"], 0))
 
-    if survey and (read := survey.days):
-        instant = survey.counts.quarters * QUARTER_S
+    if stats and (read := stats.days):
+        instant = stats.counts.quarters * QUARTER_S
         inside = (instant >= read.span[0]) & (instant <= read.span[1])
         hours = read.timeline.slots_of(instant[inside]) // 2 % 24
-        check_rhythm(job.config, survey.path, np.bincount(hours, survey.counts.volume[inside], 24), read)
-    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or renewal.earlier.get("weekdays", [])
-    facts = {"source": "flows", "inputs": {"flows": renewal.facts()}, "regions": names}
-    summed = old.flatMap(add_old).union(feed.map(add)) if feed else old.flatMap(add_old)
+        check_rhythm(job.config, stats.path, np.bincount(hours, stats.counts.volume[inside], 24), read)
+    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or update.earlier.get("weekdays", [])
+    facts = {"source": "flows", "inputs": {"flows": update.facts()}, "regions": names}
+    summed = old.flatMap(add_old).union(raw.map(add)) if raw else old.flatMap(add_old)
     return _hourly(summed, regions, timeline), facts | (_when(days) if days else {"weekdays": weekdays})
 
 
-def _old_rows(job: Job, renewal: Renewal) -> RDD:
-    if renewal.is_whole or renewal.earlier.get("source") != "flows":
+def _old_rows(job: Job, update: InputUpdate) -> RDD:
+    if update.is_whole or update.earlier.get("source") != "flows":
         return job.context.emptyRDD()
-    cuts, zone = renewal.cuts, job.config.timezone
+    replace_range, zone = update.replace_range, job.config.timezone
 
     def outside(rows: pa.Table) -> pa.Table:
         days, row = np.unique(filled(rows["date"].cast(pa.int32()), 0), return_inverse=True)
-        return rows.filter(~is_within(np.array([midnight(day, zone) for day in days.tolist()], int), [cuts])[row])
+        return rows.filter(
+            ~is_within(np.array([midnight(day, zone) for day in days.tolist()], int), [replace_range])[row]
+        )
 
-    return read_by_part(job, "flows").values().map(outside)
+    return table_rdd(job, "flows").values().map(outside)
 
 
 def _hour_of_week(rows: pa.RecordBatch) -> np.ndarray:
     return filled(rows["weekday"], -1) * 24 + filled(rows["hour"], -1)
 
 
-def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally, spans: Spans) -> pa.RecordBatch:
+def _sound_rows(rows: pa.RecordBatch, locator: Locator, counter: RecordCounter, spans: Spans) -> pa.RecordBatch:
     arrivals, departures = filled(rows["arrivals"], np.nan), filled(rows["departures"], np.nan)
     valid = (arrivals >= 0) & (departures >= 0) & np.isfinite(arrivals + departures)
     time = filled(rows["time"], NO_TIME) if "time" in rows.schema.names else None
@@ -147,8 +149,8 @@ def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally, spans: Spa
         valid &= np.isin(filled(rows["weekday"], -1), range(7)) & np.isin(filled(rows["hour"], -1), range(24))
     faults = np.where(valid, 0, BAD_VALUE).astype(np.uint8)
     region = locator.resolve(rows["region"].cast(pa.string()))
-    tally.unknown(faults, rows["region"], region.is_null().to_numpy(zero_copy_only=False))
-    tally.screen(faults, time, weight=arrivals + departures)
+    counter.unknown(faults, rows["region"], region.is_null().to_numpy(zero_copy_only=False))
+    counter.screen(faults, time, weight=arrivals + departures)
     if time is not None and spans is not None:
         faults |= ~is_within(time, spans)
     return rows.set_column(rows.schema.get_field_index("region"), "region", region).filter(faults == 0)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    config, regions = job.config, mapped_regions(job.store, job.recipe["tables"])
+    config, regions = job.config, mapped_regions(job.store, job.lineage["tables"])
     source = open_input(config, "labels")
     has_shapes = bool({"geometry", "lon"} & source.roles)
     if "region" in source.roles and (config.regions.path or not has_shapes):

@@ -10,9 +10,9 @@ from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Regions
 from citytide.jobs.context import Built, Job
-from citytide.jobs.inputs.input_rdd import open_feed
+from citytide.jobs.inputs.input_rdd import open_rdd
 from citytide.jobs.shared.locating import make_locator, require_few_regions
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import open_input
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in, run_bounds
@@ -71,7 +71,7 @@ def _grouped(job: Job, regions: GeoDataFrame) -> pa.Table | str:
     config, grid = job.config, _grid(job)
     if regions.empty or not job.store.committed("trips").rows:
         return "there are no trips"
-    if config.inputs.pois and "lon" not in open_feed(job, "pois").roles:
+    if config.inputs.pois and "lon" not in open_rdd(job, "pois").roles:
         return "the POIs have no positions"
     stops = open_input(config, "stops").table()
     lon, lat = filled(stops["lon"], np.nan), filled(stops["lat"], np.nan)
@@ -84,7 +84,7 @@ def _grouped(job: Job, regions: GeoDataFrame) -> pa.Table | str:
         placed = is_placed(lon, lat)
         return np.array([placed.sum(), (positions_in(grid.locate(lon[placed], lat[placed]), served) >= 0).sum()])
 
-    counts = read_by_part(job, "trips", prefix=config.trip_sources[0]).map(count).collect()
+    counts = table_rdd(job, "trips", prefix=config.trip_sources[0]).map(count).collect()
     placed, at_stops = sum(counts, np.zeros(2))
     if not placed:
         return "the trips have no positions"

@@ -11,7 +11,7 @@ from geopandas import GeoDataFrame
 
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
-from citytide.jobs.inputs.input_rdd import open_feed
+from citytide.jobs.inputs.input_rdd import open_rdd
 from citytide.jobs.shared.locating import make_locator
 from citytide.storage.features.tower_allocation import mapped_regions
 from citytide.storage.reading import Batch
@@ -26,7 +26,7 @@ _NEARBY_DEGREES = 0.1
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    regions = mapped_regions(job.store, job.recipe["tables"])
+    regions = mapped_regions(job.store, job.lineage["tables"])
     if regions.empty:
         return (Built({}),)
     locator, names = _locator(job, regions), pa.array(regions["region"], pa.string())
@@ -61,8 +61,8 @@ def map_pois(job: Job, function: Callable[[pa.RecordBatch], Any]) -> tuple[list[
 
     A batch has category (cut or mapped), count, and lon and lat, or else region. A shape stands for a point inside it.
     """
-    feed, settings = open_feed(job, "pois"), job.config.categories
-    placed, counted = "lon" in feed.roles, "count" in feed.roles
+    raw, settings = open_rdd(job, "pois"), job.config.categories
+    placed, counted = "lon" in raw.roles, "count" in raw.roles
 
     def task(_: int, batches: Iterator[Batch]) -> Iterator[tuple[Any, int, Counter[str]]]:
         for batch in batches:
@@ -83,12 +83,12 @@ def map_pois(job: Job, function: Callable[[pa.RecordBatch], Any]) -> tuple[list[
             causes = {"unreadable": int((~readable).sum()) + batch.malformed, "no category": (readable & ~named).sum()}
             yield function(sound), len(rows) + batch.malformed, Counter({k: int(n) for k, n in causes.items()})
 
-    parts = feed.map(task).collect()
+    parts = raw.map(task).collect()
     total, left_out = sum(part[1] for part in parts), sum((part[2] for part in parts), Counter[str]())
     if left_out["unreadable"] > job.config.quality.max_unreadable_share * total:
         raise CitytideError(
-            f"{feed.path}: {left_out['unreadable']:,} of {total:,} POIs have no readable place or count. "
-            f"{feed.first_fault(0) or 'Some lie at 0, 0'}. Correct them, or raise `quality.max_unreadable_share`."
+            f"{raw.path}: {left_out['unreadable']:,} of {total:,} POIs have no readable place or count. "
+            f"{raw.first_fault(0) or 'Some lie at 0, 0'}. Correct them, or raise `quality.max_unreadable_share`."
         )
     return [part[0] for part in parts], left_out
 

@@ -5,8 +5,8 @@ from collections import Counter
 import pyarrow as pa
 
 from citytide.jobs.context import Built, Job
-from citytide.jobs.inputs.quality_counts import Outcome, count_regions, total
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.inputs.quality_counts import TaskReport, count_regions, total
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.store import Draft
 
 
@@ -14,10 +14,10 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     periods = [period for period, own in job.store.committed("anchors").facts.get("regions", {}).items() if own]
     if not periods:
         return (Built({}),)
-    anchors = read_by_part(job, "anchors", prefix=max(periods)).values()
+    anchors = table_rdd(job, "anchors", prefix=max(periods)).values()
 
     def counted(column: str) -> Counter[str]:
-        return total(anchors.map(lambda rows: Outcome(regions=count_regions(rows[column])))).regions
+        return total(anchors.map(lambda rows: TaskReport(regions=count_regions(rows[column])))).regions
 
     residents, workers = counted("home_region"), counted("work_region")
     names = sorted({*residents, *workers})

@@ -12,12 +12,12 @@ from pyspark import RDD
 
 from citytide.conf.tables import CROWD_CHANNELS, FLOW_CHANNELS
 from citytide.jobs.context import Built, Job
-from citytide.jobs.incremental.partitions import keep_current, shares, week_runs
+from citytide.jobs.incremental.partitions import keep_current, user_ranges, week_runs
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import sum_by_region
-from citytide.jobs.spark.table_rdd import read_by_part
-from citytide.jobs.tables.stays.anchors import period_group
+from citytide.jobs.spark.table_rdd import table_rdd
+from citytide.jobs.tables.stays.anchors import period_partition
 from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates import crowds
@@ -54,7 +54,11 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
     if not stays.facts.get("groups"):
         return {}, {}
     days = LocalDays.from_facts(job.config, stays.facts["inputs"]["signalling"])
-    timeline, covered, periods = days.timeline, days.covered, [period_group(days, day) for day in days.periods["first"]]
+    timeline, covered, periods = (
+        days.timeline,
+        days.covered,
+        [period_partition(days, day) for day in days.periods["first"]],
+    )
     period_of_day, anchor_facts = _period_of_day(days), anchors.manifest.facts
 
     def periods_in(first_day: int, end_day: int) -> list[str]:
@@ -71,11 +75,11 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
     (files, stale), regions = keep_current(job, draft, stamps), pa.array(stays.facts["regions"], pa.string())
     for weeks in week_runs(stale):
         since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
-        own = stays.shares_within(since, until, job.context.defaultParallelism)
+        own = stays.ranges_within(since, until, job.context.defaultParallelism)
         parts = {period: anchor_facts["parts"][period] for period in periods_in(7 * weeks.start, 7 * weeks.stop)}
         pairs = [
             pair
-            for pair in zip(own, shares("anchors", anchors.located(), parts, len(own)), strict=True)
+            for pair in zip(own, user_ranges("anchors", anchors.located(), parts, len(own)), strict=True)
             if pair[0].files
         ]
         if pairs:
@@ -156,7 +160,7 @@ def _flow_weeks(job: Job) -> RDD:
         x = x.reshape(*x.shape[:2], len(FLOW_CHANNELS) * 7 * 24)
         return part, _rows(regions.dictionary, monday, x, covered, x.sum(axis=2))
 
-    return read_by_part(job, "flows").map(lambda part: tensors(*part))
+    return table_rdd(job, "flows").map(lambda part: tensors(*part))
 
 
 def _rows(regions: pa.Array, monday: int, x: np.ndarray, covered: np.ndarray, support: np.ndarray) -> pa.Table:

@@ -5,11 +5,11 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.jobs.context import Built, Job
-from citytide.jobs.incremental.partitions import Share
+from citytide.jobs.incremental.partitions import UserRange
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
 from citytide.jobs.shared.headcounts import period_of, write_headcounts
 from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.jobs.tables.flows import trip_facts
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.edges import by_user_and_time
@@ -29,7 +29,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 def build_for(job: Job, draft: Draft, source: str) -> Built:
     """The hours are those of `source`. Whether a region is listed may rest on any input."""
     config, min_count = job.config, job.config.privacy.min_count
-    tables = [job.store.committed(table) for table in job.recipe["tables"]]
+    tables = [job.store.committed(table) for table in job.lineage["tables"]]
     names = pa.array(sorted({name for manifest in tables for name in manifest.facts["regions"]}), pa.string())
     places = pa.table({"region": names, **dict.fromkeys(("lon", "lat", "km2"), np.zeros(len(names)))})
     with_ids = [name for name in config.trip_sources if has_people(job, name)]
@@ -85,8 +85,8 @@ def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
     config, names = job.config, places["region"].combine_chunks()
     pack, period = packer(job, places, "signalling"), period_of(job, trip_facts(job, "signalling"))
 
-    def uses(share: Share) -> np.ndarray:
-        rows = in_order(share.read(coded=["region"]))
+    def uses(users: UserRange) -> np.ndarray:
+        rows = in_order(users.read(coded=["region"]))
         stays = stays_array(rows)
         lives = Lives.of(stays["user"], stays["start"], stays["end"])
         found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names)), "stays")]
@@ -94,9 +94,9 @@ def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
             found.append(_as_kind(trip_uses(pack(trips_between(rows, config)), period, lives), "signalling"))
         return np.concatenate(found)
 
-    shares = StoredStays.of(job).shares_within(*ALWAYS, job.context.defaultParallelism)
-    shares = [share for share in shares if share.files]
-    return job.context.parallelize(shares, len(shares)).map(uses)
+    user_ranges = StoredStays.of(job).ranges_within(*ALWAYS, job.context.defaultParallelism)
+    user_ranges = [users for users in user_ranges if users.files]
+    return job.context.parallelize(user_ranges, len(user_ranges)).map(uses)
 
 
 def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
@@ -116,4 +116,4 @@ def _of_flows(job: Job, names: pa.Array) -> RDD:
         hour = day * 24 + filled(rows["hour"], 0)
         return _as_kind(flow_uses(positions_in(rows["region"], names), hour, *amounts, period), "flows")
 
-    return read_by_part(job, "flows").values().map(uses)
+    return table_rdd(job, "flows").values().map(uses)

@@ -9,7 +9,7 @@ from citytide.jobs.shared.locating import make_locator, tower_positions
 from citytide.jobs.tables.regions import region_polygons
 from citytide.storage.store import Draft
 from citytide.udfs.geo.shapes import measured
-from citytide.udfs.geo.tower_service_areas import Service
+from citytide.udfs.geo.tower_service_areas import ServiceAreas
 
 _POINTS_ACROSS = 6  # of a region
 _STEP_M = 10, 100
@@ -21,7 +21,7 @@ def build(job: Job, shares_draft: Draft, served_draft: Draft) -> tuple[Built, Bu
     if sources.empty:
         return Built({}), Built(served_draft.write_geo(sources[["region", "geometry"]]))
     locator, step_m = make_locator(config, facts["centre"]), 1000 * sources["km2"].median() ** 0.5 / _POINTS_ACROSS
-    service = Service(np.column_stack(tower_positions(config)[1:]), np.clip(step_m, *_STEP_M))
+    service = ServiceAreas(np.column_stack(tower_positions(config)[1:]), np.clip(step_m, *_STEP_M))
 
     # A region's people are those of its sites, in equal parts. Without one, it lies between sites that a phone
     # bounced between, and takes the nearest.

@@ -8,19 +8,19 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.jobs.context import Built, Job
-from citytide.jobs.inputs.input_rdd import open_feed, task_count
-from citytide.jobs.inputs.input_stats import Surveyor
-from citytide.jobs.inputs.quality_counts import account
+from citytide.jobs.inputs.input_rdd import open_rdd, task_count
+from citytide.jobs.inputs.input_stats import StatsCollector
+from citytide.jobs.inputs.quality_counts import quality_metadata
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import make_locator, regions_in
 from citytide.jobs.spark.shuffle import blocks_of, exchange
-from citytide.jobs.spark.table_rdd import read_by_part, whole_users
+from citytide.jobs.spark.table_rdd import table_rdd, whole_users
 from citytide.jobs.tables.trips import ENDS
 from citytide.storage.reading import Batch
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in, seconds
 from citytide.udfs.geo.locators import Locator
-from citytide.udfs.records.record_counts import BAD_VALUE, Tally
+from citytide.udfs.records.record_counts import BAD_VALUE, RecordCounter
 from citytide.udfs.time.timeline import SLOTS, Timeline
 
 MOVE = np.dtype([("key", "i8"), ("value", "f8")])  # the key is (origin × 24 + hour) × regions + destination
@@ -64,42 +64,46 @@ def _from_taxis(job: Job) -> tuple[RDD, dict[str, Any]]:
     max_minutes = job.config.transfers.max_minutes
     fares = sum(rows for name, rows in trips.files.items() if name.startswith("taxis"))
     by_taxi = whole_users(
-        read_by_part(job, "trips", "taxis").values(), task_count(4 * fares, job.context.defaultParallelism)
+        table_rdd(job, "trips", "taxis").values(), task_count(4 * fares, job.context.defaultParallelism)
     )
     moves = by_taxi.map(lambda rows: empty_runs(rows, regions, timeline, covered, max_minutes))
     return _combined(moves, fares, regions, counted=True), {"source": "taxis", "regions": names}
 
 
 def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
-    feed, locator = open_feed(job, "transfers"), make_locator(job.config, None)
-    surveyor = Surveyor(job, feed)
+    raw, locator = open_rdd(job, "transfers"), make_locator(job.config, None)
+    collector = StatsCollector(job, raw)
 
-    def look(_: int, batches: Iterator[Batch], tally: Tally) -> Iterator[set[str]]:
-        sound = (_sound_rows(batch.rows, locator, tally) for batch in batches)
+    def look(_: int, batches: Iterator[Batch], counter: RecordCounter) -> Iterator[set[str]]:
+        sound = (_sound_rows(batch.rows, locator, counter) for batch in batches)
         yield {name for rows in sound for name in regions_in(*(rows[end] for end in ENDS))}
 
-    names = sorted(set().union(*surveyor.map(look).collect()))
-    facts = {"source": "transfers", "inputs": {"transfers": account(job, surveyor.result())}, "regions": names}
+    names = sorted(set().union(*collector.map(look).collect()))
+    facts = {
+        "source": "transfers",
+        "inputs": {"transfers": quality_metadata(job, collector.result())},
+        "regions": names,
+    }
     regions = pa.array(names, pa.string())
 
     def pack(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
         for batch in batches:
-            rows = _sound_rows(batch.rows, locator, Tally())
+            rows = _sound_rows(batch.rows, locator, RecordCounter())
             origin, destination = (positions_in(rows[end], regions) for end in ENDS)
             yield _moves(_keys(origin, filled(rows["hour"], 0), destination, len(regions)), filled(rows["rate"], 0))
 
-    return _combined(feed.map(pack), feed.rows, regions, counted=False), facts
+    return _combined(raw.map(pack), raw.rows, regions, counted=False), facts
 
 
-def _sound_rows(rows: pa.RecordBatch, locator: Locator, tally: Tally) -> pa.RecordBatch:
+def _sound_rows(rows: pa.RecordBatch, locator: Locator, counter: RecordCounter) -> pa.RecordBatch:
     rate = filled(rows["rate"], np.nan)
     valid = (rate >= 0) & (rate.round(6) <= 1) & np.isin(filled(rows["hour"], -1), range(24))
     faults = np.where(valid, 0, BAD_VALUE).astype(np.uint8)
     for end in ENDS:
         region = locator.resolve(rows[end].cast(pa.string()))
-        tally.unknown(faults, rows[end], region.is_null().to_numpy(zero_copy_only=False))
+        counter.unknown(faults, rows[end], region.is_null().to_numpy(zero_copy_only=False))
         rows = rows.set_column(rows.schema.get_field_index(end), end, region)
-    tally.screen(faults, None)
+    counter.screen(faults, None)
     return rows.filter(faults == 0)
 
 

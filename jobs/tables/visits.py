@@ -14,7 +14,7 @@ from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.input_rdd import task_count
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import blocks_of, exchange
-from citytide.jobs.spark.table_rdd import read_by_part
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.jobs.tables.flows import trip_facts
 from citytide.jobs.tables.pois import map_pois
 from citytide.storage.store import Draft
@@ -121,4 +121,4 @@ def _trip_ends(job: Job, regions: pa.Array, lattice: Lattice) -> RDD:
             lon, lat = (filled(rows[f"{side}_{axis}"], np.nan)[kept] for axis in ("lon", "lat"))
             yield lattice.ends(region[kept], lon, lat, hour[kept] % WEEK_HOURS, count[kept]), time[kept]
 
-    return read_by_part(job, "trips", prefix=job.config.trip_sources[0]).flatMap(lambda part: ends(part[1]))
+    return table_rdd(job, "trips", prefix=job.config.trip_sources[0]).flatMap(lambda part: ends(part[1]))

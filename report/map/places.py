@@ -9,7 +9,7 @@ from geopandas import GeoDataFrame
 from citytide.conf.settings import Config
 from citytide.conf.tables import DAY_SETS
 from citytide.storage.features.hourly_flows import hourly_flows
-from citytide.storage.features.tower_allocation import Sharing
+from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.weeks import usual_week
 from citytide.storage.privacy.support import Support
 from citytide.storage.privacy.suppression import pooled, withhold
@@ -28,24 +28,24 @@ _THEMES = 5
 _DAY_TYPES = DAY_SETS[7:9]
 
 
-def current_sharing(config: Config, store: Store) -> Sharing:
+def current_allocation(config: Config, store: Store) -> TowerAllocation:
     """Towers' people are shared as in `fusion`, unless those tables are of other regions."""
     shares = store.manifest("tower_shares") if config.shares_towers else None
-    is_current = shares and shares.recipe["tables"]["regions"] == store.committed("regions").edition
-    return Sharing.of(store, ["tower_shares", "served_regions"] if is_current else [])
+    is_current = shares and shares.lineage["tables"]["regions"] == store.committed("regions").content_hash
+    return TowerAllocation.of(store, ["tower_shares", "served_regions"] if is_current else [])
 
 
 def describe_places(config: Config, store: Store) -> tuple[GeoDataFrame, dict[str, Any]]:
     """The regions that may be shown, and flat lists whose rows follow them."""
-    sharing, details = current_sharing(config, store), dict[str, Any]()
-    support = Support(config, store, sharing.regions["region"])
-    listed = sharing.listed(config, support)
+    allocation, details = current_allocation(config, store), dict[str, Any]()
+    support = Support(config, store, allocation.regions["region"])
+    listed = allocation.listed(config, support)
     if store.manifest("region_weeks"):
-        details |= _curves(store, sharing, support, listed, config.privacy.min_count)
+        details |= _curves(store, allocation, support, listed, config.privacy.min_count)
     if store.manifest("flows"):
-        net = _net_flows(store, sharing, support)[listed]
+        net = _net_flows(store, allocation, support)[listed]
         details["net"] = np.where(np.isnan(net), np.array(None), np.nan_to_num(net).astype(int)).ravel().tolist()
-    regions = sharing.regions[listed]
+    regions = allocation.regions[listed]
     if store.manifest("pois"):
         pois = store.read("pois").to_pandas().sort_values("count", ascending=False, kind="stable")
         pois = pois.assign(row=pd.Index(regions["region"]).get_indexer(pois["region"]))
@@ -54,9 +54,11 @@ def describe_places(config: Config, store: Store) -> tuple[GeoDataFrame, dict[st
     return regions, details
 
 
-def _curves(store: Store, sharing: Sharing, support: Support, listed: np.ndarray, min_count: int) -> dict[str, Any]:
+def _curves(
+    store: Store, allocation: TowerAllocation, support: Support, listed: np.ndarray, min_count: int
+) -> dict[str, Any]:
     """By hour of the usual week: people present, or else thousandths of the region's trip ends."""
-    week = usual_week(store, sharing.regions["region"])
+    week = usual_week(store, allocation.regions["region"])
     seen = week.weeks.reshape(168, -1)
     is_covered = seen.sum(axis=1) > 0
 
@@ -65,11 +67,11 @@ def _curves(store: Store, sharing: Sharing, support: Support, listed: np.ndarray
 
     if not week.counts_people:
         ends = ((by_slot("arrivals") + by_slot("departures")) / np.where(seen > 0, seen, np.nan)).reshape(-1, 7, 24)
-        ends = _shared(sharing, ends, support.runs[:, :7], support.events).reshape(-1, 168)
+        ends = _shared(allocation, ends, support.runs[:, :7], support.events).reshape(-1, 168)
         return {"curves": _coded(_thousandths(ends, ends)[listed], is_covered)}
 
     def present(name: str) -> np.ndarray:
-        counts = sharing(by_slot(name))[listed]
+        counts = allocation(by_slot(name))[listed]
         # Where ids change, a person counts twice in that half hour, but not in the other one.
         least = np.where(seen > 0, counts / seen.clip(1), np.inf).min(axis=2)
         return np.where(least.round(6) >= min_count, counts.sum(axis=2) / seen.sum(axis=1).clip(1), 0)
@@ -81,24 +83,24 @@ def _curves(store: Store, sharing: Sharing, support: Support, listed: np.ndarray
     }
 
 
-def _net_flows(store: Store, sharing: Sharing, support: Support) -> np.ndarray:
+def _net_flows(store: Store, allocation: TowerAllocation, support: Support) -> np.ndarray:
     """By hour of Monday to Friday, then of the weekend: arrivals less departures, in thousandths of both."""
     both = []
     for days in _DAY_TYPES:
-        arrivals, departures, covered = hourly_flows(store, sharing.regions["region"], days)
+        arrivals, departures, covered = hourly_flows(store, allocation.regions["region"], days)
         runs, covered = support.runs[:, DAY_SETS.index(days)], np.where(covered > 0, covered, np.nan)
         net, ends = (
-            _shared(sharing, counts / covered, runs, support.events)
+            _shared(allocation, counts / covered, runs, support.events)
             for counts in (arrivals - departures, arrivals + departures)
         )
         both.append(_thousandths(net, ends))
     return np.stack(both, axis=1)
 
 
-def _shared(sharing: Sharing, values: np.ndarray, runs: np.ndarray, events: np.ndarray) -> np.ndarray:
+def _shared(allocation: TowerAllocation, values: np.ndarray, runs: np.ndarray, events: np.ndarray) -> np.ndarray:
     """Hours are pooled or withheld where their people were counted, so that no mix of regions can tell more."""
     safe = pooled(values, runs)
-    return np.where(sharing.mostly(~np.isnan(safe), events), sharing(np.nan_to_num(safe)), np.nan)
+    return np.where(allocation.mostly(~np.isnan(safe), events), allocation(np.nan_to_num(safe)), np.nan)
 
 
 def _thousandths(parts: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +17,20 @@ METADATA = "_common_metadata"  # Petastorm's
 VERSIONS, REMOTE_VERSIONS = ".versions", "_versions"  # SeaweedFS keeps the first name for itself
 VERSION_NAME = re.compile(r"(?P<table>\w+)-[0-9a-f]{32}")
 DRAFT, RETIRED = ".draft", ".retired"  # empty files beside a version's folder: not yet committed, and since replaced
+_STORED_AS = {"lineage": "recipe"}
 
 
 @dataclass(frozen=True)
 class Manifest:
     fingerprint: str
-    recipe: dict[str, Any]  # the inputs, settings, upstream tables and key fingerprint that the fingerprint digests
+    lineage: dict[str, Any]  # the inputs, settings, upstream tables and key fingerprint that the fingerprint digests
     files: dict[str, int]  # rows per file, by path under the table's folder
     facts: dict[str, Any] = field(default_factory=dict)  # what later steps need to know, such as the dates covered
     format_version: int = FORMAT_VERSION
     content: str = ""  # a digest of the rows, where a table has one
 
     @property
-    def edition(self) -> str:
+    def content_hash(self) -> str:
         """What later tables and methods depend on. It stays the same where a rebuild changes no row."""
         return self.content or self.fingerprint
 
@@ -77,7 +78,12 @@ class Version:
     def to_json(self) -> bytes:
         """On a disk the files lie beside the manifest, so a copy of the folder is a table wherever it goes."""
         places = {} if isinstance(self.area, Path) else {"folder": self.folder, "kept": self.kept}
-        return json.dumps(asdict(self.manifest) | places | {"sizes": self.sizes}, default=str).encode()
+        return json.dumps(
+            {_STORED_AS.get(name, name): value for name, value in vars(self.manifest).items()}
+            | places
+            | {"sizes": self.sizes},
+            default=str,
+        ).encode()
 
 
 def _ends_as_parquet(path: Location) -> bool:
@@ -101,6 +107,8 @@ def parse_version(area: Location, folder: str, text: bytes | None) -> Version | 
         if stored["format_version"] > FORMAT_VERSION:
             raise CitytideError(f"{area / folder} was written by a newer citytide. Upgrade to read it.")
         home, kept, sizes = stored.pop("folder", folder), stored.pop("kept", {}), stored.pop("sizes", {})
+        for name, key in _STORED_AS.items():
+            stored[name] = stored.pop(key)
         return Version(Manifest(**stored), area, home, kept, sizes)
     except (ValueError, KeyError, TypeError):
         raise CitytideError(

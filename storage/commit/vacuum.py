@@ -36,7 +36,7 @@ def listing(area: Location) -> dict[str, dict[str, float]]:
     return tables
 
 
-def sweep_drafts(area: Location, entries: Iterable[str], current: Version | None, busy: Collection[Location]) -> None:
+def vacuum_drafts(area: Location, entries: Iterable[str], current: Version | None, busy: Collection[Location]) -> None:
     """Only for the holder of the lock, who knows that no other run is writing."""
     for folder in (entry.removesuffix(DRAFT) for entry in entries if entry.endswith(DRAFT)):
         if current and folder in {current.folder, *current.kept.values()}:
@@ -75,7 +75,7 @@ def _is_part(table: str, path: Location) -> bool:
             return file.read_at(4, 0) in (b"PAR1", b"", bytes(4))
 
 
-def sweep_versions(entries: dict[str, float], current: Version, at_once: bool = False) -> None:
+def vacuum_versions(entries: dict[str, float], current: Version, at_once: bool = False) -> None:
     """Delete the versions of a table whose grace is over, but for the files that later ones still use."""
     area, now = current.area, time.time()
     retired = {entry.removesuffix(RETIRED): since for entry, since in entries.items() if entry.endswith(RETIRED)}
@@ -100,5 +100,5 @@ def sweep_versions(entries: dict[str, float], current: Version, at_once: bool = 
         remove(area / f"{folder}{RETIRED}")
 
 
-def sweep_temporaries(folder: Location) -> None:
+def vacuum_temporaries(folder: Location) -> None:
     each(remove, [folder / name for name in children(folder) if is_temporary(name)])

@@ -22,12 +22,12 @@ def mapped_regions(store: Store, tables: Collection[str]) -> GeoDataFrame:
 
 
 @dataclass(frozen=True)
-class Sharing:
+class TowerAllocation:
     regions: GeoDataFrame
     shares: csr_array  # from where people were counted to where they are put; a row adds up to 1
 
     @classmethod
-    def of(cls, store: Store, tables: Collection[str]) -> "Sharing":
+    def of(cls, store: Store, tables: Collection[str]) -> "TowerAllocation":
         """Everyone stays where they were counted, unless `tables` names `tower_shares`."""
         regions = mapped_regions(store, tables)
         if "tower_shares" not in tables:

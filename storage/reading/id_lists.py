@@ -6,13 +6,13 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
 from citytide.conf.roles import PERSONAL, RECORD_INPUTS, plain_name, synonyms
 from citytide.conf.settings import Config
-from citytide.storage.reading.formats.csv_dialect import Layout
+from citytide.storage.reading.formats.csv_dialect import CsvDialect
 from citytide.storage.reading.formats.detection import open_any
 from citytide.storage.reading.formats.text import TextFile
 from citytide.storage.reading.listing import list_files
 from citytide.storage.reading.parser import Parser
 from citytide.storage.reading.source import Piece, Source
-from citytide.storage.reading.values.timestamps import Clock
+from citytide.storage.reading.values.timestamps import TimestampParser
 
 _NAME = "people"
 _MOST_COLUMNS = 12
@@ -27,10 +27,10 @@ def read_ids(config: Config, path: str) -> list[str]:
         file, spans = opened
         column = next((name for title in titles for name in file.names if plain_name(name) == title), None)
         if column is None and isinstance(file, TextFile):  # no line may pass for a title, or its id would stay
-            separator = "," if file.layout.separator == " " else file.layout.separator
+            separator = "," if file.dialect.separator == " " else file.dialect.separator
             names = tuple(f"column_{number + 1}" for number in range(max(len(file.names), _MOST_COLUMNS)))
-            file = replace(file, layout=Layout(separator, names, 0, None, file.layout.padded), least_columns=1)
-        parser = Parser(_NAME, ("user",), {"user": (column or file.names[0],)}, Clock(config.timezone, None))
+            file = replace(file, dialect=CsvDialect(separator, names, 0, None, file.dialect.padded), least_columns=1)
+        parser = Parser(_NAME, ("user",), {"user": (column or file.names[0],)}, TimestampParser(config.timezone, None))
         pieces += [Piece(file, span, parser) for span in spans]
     source = pieces and Source(_NAME, path, frozenset({"user"}), pieces, pieces[0].parser)
     if not (ids := source.table()["user"].to_pylist() if source else []):

@@ -17,7 +17,7 @@ from citytide.storage.reading.mapping import date_column
 from citytide.storage.reading.parser import Parser
 from citytide.storage.reading.values import places, scalars
 from citytide.storage.reading.values.arrays import matching, to_numpy
-from citytide.storage.reading.values.timestamps import Clock, pattern_of, seconds_of_day
+from citytide.storage.reading.values.timestamps import TimestampParser, pattern_of, seconds_of_day
 from citytide.udfs.geo.coordinates import BD09, GCJ02, WGS84, to_wgs84
 
 _CRS_NAMES = {
@@ -61,7 +61,11 @@ def with_dates(parser: Parser, sample: pa.RecordBatch, names: Iterable[str], whe
     for role in TIMES & set(mapping) - {"valid_from", "valid_to"}:
         column = parser.raw(sample, role)[0]
         texts = _texts(column)
-        if len(mapping[role]) > 1 or not len(texts) or parser.clock.format not in (None, "day_first", "month_first"):
+        if (
+            len(mapping[role]) > 1
+            or not len(texts)
+            or parser.timestamps.format not in (None, "day_first", "month_first")
+        ):
             continue
         clocks = matching(texts, r"^\d{1,6}$|^\d\d?:") & to_numpy(seconds_of_day(texts).is_valid())
         if _mostly(clocks) and date and (date,) != mapping[role]:
@@ -75,25 +79,25 @@ def with_dates(parser: Parser, sample: pa.RecordBatch, names: Iterable[str], whe
     return replace(parser, mapping=mapping)
 
 
-def settle_clock(parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.RecordBatch], where: str) -> Parser:
+def settle_timestamps(parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.RecordBatch], where: str) -> Parser:
     """Choose the time format. `more` is read only while day and month could still change places."""
     roles = sorted(TIMES & set(parser.mapping))
-    if parser.clock.format and "%" in parser.clock.format:
-        pattern_of(parser.clock.format)
-    if parser.clock.format or not roles:
+    if parser.timestamps.format and "%" in parser.timestamps.format:
+        pattern_of(parser.timestamps.format)
+    if parser.timestamps.format or not roles:
         return parser
 
     def dates(rows: pa.RecordBatch) -> pa.Array:
         return pa.concat_arrays([_texts(parser.raw(rows, role)[0].unique()) for role in roles])
 
     def using(time_format: str) -> Parser:
-        return replace(parser, clock=replace(parser.clock, format=time_format))
+        return replace(parser, timestamps=replace(parser.timestamps, format=time_format))
 
     texts = dates(sample)
     if (year_last := matching(texts, _YEAR_LAST)).any():
         for rows in chain([sample], more):
             seen = dates(rows)
-            day, month = (Clock("UTC", order)(seen).null_count for order in ("day_first", "month_first"))
+            day, month = (TimestampParser("UTC", order)(seen).null_count for order in ("day_first", "month_first"))
             if abs(day - month) > len(seen) // 100:  # one mistyped date among many proves nothing
                 return using("day_first" if day < month else "month_first")
         raise CitytideError(
@@ -110,7 +114,7 @@ def settle_clock(parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.Recor
 def check_times_of_day(parser: Parser, sample: pa.RecordBatch, where: str) -> None:
     """A column of hours, or of 730 for 07:30, would be read as seconds after midnight."""
     for role in TIMES & set(parser.mapping):
-        if len(parser.mapping[role]) == 2 and "%" not in (parser.clock.format or ""):
+        if len(parser.mapping[role]) == 2 and "%" not in (parser.timestamps.format or ""):
             name = str(parser.mapping[role][1])
             digits = matching(_texts(parser.raw(sample, role)[1]), r"^\d+$").all()
             if re.fullmatch(r"(?i)\s*(hours?|hr|hh|h|hhmm|小时)\s*", name) and digits:
@@ -151,7 +155,7 @@ def with_hints(parser: Parser, sample: pa.RecordBatch) -> Parser:
     for role, (part, *others) in parser.mapping.items():
         if isinstance(part, str) and not others and uses.count(part) == 1:
             kinds = [pa.float64()] if role in COORDINATES else [pa.int8()] if role == "occupied" else []
-            if role in TIMES and not parser.clock.format:
+            if role in TIMES and not parser.timestamps.format:
                 kinds = [pa.int64(), pa.timestamp("s")]
             for kind in kinds:
                 try:

@@ -20,7 +20,7 @@ from citytide.storage.reading.parser import Fixed, Mapping, Parser
 from citytide.storage.reading.source import Piece, Source
 from citytide.storage.reading.values.arrays import decoded
 from citytide.storage.reading.values.scalars import as_text
-from citytide.storage.reading.values.timestamps import Clock
+from citytide.storage.reading.values.timestamps import TimestampParser
 
 _PIECES_SAMPLED = 4
 _PIECES_SEARCHED_FOR_A_DATE = 32
@@ -100,8 +100,8 @@ def _shared_roles(name: str, files: list[File], mappings: list[Mapping]) -> tupl
 def _parser(
     config: Config, given: Input, name: str, roles: tuple[str, ...], mapping: Mapping, crs: str | None, where: str
 ) -> Parser:
-    clock = Clock(given.timezone or config.timezone, given.time_format)
-    return Parser(name, roles, mapping, clock, inference.crs_named(given.crs or crs, where), given.decimal)
+    timestamps = TimestampParser(given.timezone or config.timezone, given.time_format)
+    return Parser(name, roles, mapping, timestamps, inference.crs_named(given.crs or crs, where), given.decimal)
 
 
 def _spread(pieces: Sequence[Piece], count: int) -> list[Piece]:
@@ -141,7 +141,7 @@ def _settle(
     parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.RecordBatch], separator: str | None, zone: str, where: str
 ) -> Parser:
     parser = inference.with_dates(parser, sample, sample.schema.names, where)
-    parser = inference.settle_clock(parser, sample, more, where)
+    parser = inference.settle_timestamps(parser, sample, more, where)
     parser = inference.settle_decimal(parser, sample, separator, where)
     inference.check_times_of_day(parser, sample, where)
     inference.check_places(parser, sample, zone, where)

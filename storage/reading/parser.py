@@ -8,7 +8,7 @@ import pyarrow as pa
 from citytide.conf.roles import AMOUNTS, COORDINATES, PERSONAL, POINT, POINTS, TIMES
 from citytide.storage.reading.values import places, scalars
 from citytide.storage.reading.values.arrays import repeated
-from citytide.storage.reading.values.timestamps import Clock
+from citytide.storage.reading.values.timestamps import TimestampParser
 from citytide.udfs.geo.coordinates import WGS84
 
 
@@ -28,7 +28,7 @@ class Parser:
     name: str
     roles: tuple[str, ...]
     mapping: Mapping  # lon and lat are absent where they come from the geometry
-    clock: Clock
+    timestamps: TimestampParser
     crs: str = WGS84
     decimal: scalars.Decimal = None
     hints: dict[str, pa.DataType] = field(default_factory=dict)  # types that text can be decoded straight into
@@ -58,7 +58,7 @@ class Parser:
 
     def _parse(self, role: str, columns: list[pa.Array]) -> pa.Array:
         if role in TIMES:
-            return self.clock(*columns)
+            return self.timestamps(*columns)
         if role in AMOUNTS:
             return scalars.amounts(columns[0], self.decimal)
         if role in _CODES:

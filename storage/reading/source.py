@@ -149,8 +149,10 @@ class Source:
         for piece in self.pieces:
             facts = piece.file.facts
             if self.roles & TIMES:
-                clock = piece.parser.clock
-                facts["time format"] = f"{clock.format or 'recognised from each value'}; {clock.zone} if no offset"
+                timestamps = piece.parser.timestamps
+                facts["time format"] = (
+                    f"{timestamps.format or 'recognised from each value'}; {timestamps.zone} if no offset"
+                )
             if self.roles & (COORDINATES | {"geometry"}):
                 facts["crs"] = piece.parser.crs[:60]
             for name, fact in facts.items():
@@ -225,7 +227,7 @@ def _shown(role: str, value: Any, parser: Parser) -> str:
     if role in PERSONAL:
         return "***"
     if role in TIMES and -(2**31) < value < 2**37:
-        return datetime.fromtimestamp(value, ZoneInfo(parser.clock.zone)).isoformat(" ")
+        return datetime.fromtimestamp(value, ZoneInfo(parser.timestamps.zone)).isoformat(" ")
     if role == "geometry":
         import shapely
 

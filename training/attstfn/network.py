@@ -99,11 +99,11 @@ def fit_network(
     checked twice.
     """
     random, most = np.random.default_rng(seed), max(settings.max_steps // 2, _MIN_STEPS) * _BATCH
-    fitting, checking = (
+    fitting, validation = (
         random.permutation(np.flatnonzero(mask))[:limit] for mask, limit in zip(split, (most, most // 4), strict=True)
     )
     training, checks = (
-        (x[rows], y[rows], balanced_weights(y[rows]).astype(np.float32)) for rows in (fitting, checking)
+        (x[rows], y[rows], balanced_weights(y[rows]).astype(np.float32)) for rows in (fitting, validation)
     )
     batch = int(np.clip(len(fitting) // _MIN_STEPS + 1, _MIN_BATCH, _BATCH))
     epochs = min(settings.max_epochs, math.ceil(settings.max_steps / math.ceil(len(fitting) / batch)))

@@ -122,8 +122,8 @@ def _train_one(
         curves |= {f"{kind}/fold_{i}{suffix}": c for i, (_, losses) in enumerate(fits) for kind, c in losses.items()}
         judged[end] = model.judge(end, own.x, np.where(has_label, labelled.fold[index], -1))
         if form == "rows":
-            fitting, checking, scored = row_split(y, config.seed)
-            by_row = loop.probabilities(fit(x, y, fitting, checking)[0], x[scored])
+            fitting, validation, scored = row_split(y, config.seed)
+            by_row = loop.probabilities(fit(x, y, fitting, validation)[0], x[scored])
             splits.append({"model": name, "end": end, "split": "row"} | row_scores(y[scored], by_row))
             splits.append({"model": name, "end": end, "split": "spatial"} | row_scores(y, judged[end][has_label]))
 

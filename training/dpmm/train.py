@@ -29,8 +29,8 @@ def train(config: Config, store: Store) -> Outcome:
     zones = _all_unknown(config, store)
     curves = read_curves(store, zones["region"], settings.weekdays)
     enough, rule = _enough(config, store, zones["region"], curves)
-    if obstacle := _obstacle(curves, enough, rule):
-        return _no_map(zones, settings.model_dump(), obstacle)
+    if unmet_requirement := _unmet_requirement(curves, enough, rule):
+        return _no_map(zones, settings.model_dump(), unmet_requirement)
 
     curves, sites = curves.of(enough), zones["region"][enough]
     progress(f"dpmm: {len(sites):,} regions, {settings.chains} chains")
@@ -73,8 +73,8 @@ def label(config: Config, store: Store, model: Clusters) -> Outcome:
     zones = _all_unknown(config, store)
     curves = model.on_own_scale(read_curves(store, zones["region"], config.dpmm.weekdays or model.settings.weekdays))
     enough, rule = _enough(config, store, zones["region"], curves)
-    if obstacle := _obstacle(curves, enough, rule):
-        return _no_map(zones, {}, obstacle)
+    if unmet_requirement := _unmet_requirement(curves, enough, rule):
+        return _no_map(zones, {}, unmet_requirement)
 
     curves, sites = curves.of(enough), zones["region"][enough]
     assigned = model.assign(curves, config.seed)
@@ -93,7 +93,7 @@ def activity_types(config: Config, store: Store, regions: pd.Series) -> pd.Serie
     """The named types alone, by region, for those that have enough data."""
     curves = read_curves(store, regions, config.dpmm.weekdays)
     enough, rule = _enough(config, store, regions, curves)
-    if _obstacle(curves, enough, rule):
+    if _unmet_requirement(curves, enough, rule):
         return pd.Series(dtype=object)
     return pd.Series(fit(curves.of(enough), config.dpmm, config.seed).label, regions[enough], object)
 
@@ -104,11 +104,11 @@ def _all_unknown(config: Config, store: Store) -> GeoDataFrame:
     return zones[["region", "label", "cluster", "confidence", "geometry"]]
 
 
-def _no_map(zones: GeoDataFrame, params: dict[str, object], obstacle: str) -> Outcome:
-    progress(f"dpmm: {obstacle}")
+def _no_map(zones: GeoDataFrame, params: dict[str, object], unmet_requirement: str) -> Outcome:
+    progress(f"dpmm: {unmet_requirement}")
     no_curves = pd.DataFrame(columns=list(_CURVE_COLUMNS)).astype(_CURVE_COLUMNS)
     run = Run("dpmm", "method", params, {"clusters": 0.0, "regions": 0.0})
-    return Outcome(zones, [run], [obstacle], {"curves": no_curves})
+    return Outcome(zones, [run], [unmet_requirement], {"curves": no_curves})
 
 
 def _scores(curves: Curves, cluster: np.ndarray, names: np.ndarray, given: np.ndarray, seed: int) -> dict[str, float]:
@@ -126,7 +126,7 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
     return enough, rule
 
 
-def _obstacle(curves: Curves, enough: np.ndarray, rule: str) -> str | None:
+def _unmet_requirement(curves: Curves, enough: np.ndarray, rule: str) -> str | None:
     if not can_name(curves.hours):
         return (
             "Every region is unknown: activity types need 06:00–12:00 of at least one day that is no holiday or "

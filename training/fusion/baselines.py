@@ -31,7 +31,7 @@ def forest_run(week: UsualWeek, labelled: Labelled, seed: int) -> Run:
 
 def ablations(config: Config, city: City, labelled: Labelled) -> Iterator[Run]:
     kinds, families = np.array([kind_of(name) for name in city.owners]), config.fusion.families
-    contexts = list(CONTEXTS[: 1 + city.ties.has_trips + city.ties.has_people])
+    contexts = list(CONTEXTS[: 1 + city.neighbours.has_trips + city.neighbours.has_people])
     for kind in dict.fromkeys([*kinds.tolist(), *map(kind_of, contexts)]):
         others = [name for name in contexts if kind_of(name) != kind]
         without = replace(city, x=city.x[:, kinds != kind], owners=city.owners[kinds != kind], contexts=others)

@@ -108,7 +108,7 @@ def _weekly_counts(store: Store, evidence: Evidence) -> dict[date, np.ndarray]:
         if week.covered.mean() >= _LEAST_COVERAGE and coverage.all():
             own = (cells(week.x[:, :channels] * week.covered) / coverage).reshape(len(week.region), -1)
             weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
-    return {monday: evidence.sharing(counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
+    return {monday: evidence.allocation(counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
 
 
 def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[date]]:

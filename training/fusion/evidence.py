@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from citytide.conf.settings import Config
 from citytide.conf.tables import LINK_KINDS
-from citytide.storage.features.tower_allocation import Sharing
+from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.weeks import UsualWeek, usual_week
 from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store, read_parts
@@ -27,7 +27,7 @@ class Evidence:
     """Rows follow `regions`. What the inputs don't give is empty."""
 
     regions: GeoDataFrame  # region, lon, lat, km2, geometry
-    sharing: Sharing
+    allocation: TowerAllocation
     spread: np.ndarray  # how many times more people stand behind a region's shape than its share of them
     week: UsualWeek | None
     profiles: dict[str, np.ndarray]
@@ -47,28 +47,28 @@ class Evidence:
 
 def read_evidence(config: Config, store: Store) -> Evidence:
     tables = METHODS["fusion"].tables(config)
-    sharing = Sharing.of(store, tables)
-    regions, ids = measured(sharing.regions), sharing.regions["region"]
+    allocation = TowerAllocation.of(store, tables)
+    regions, ids = measured(allocation.regions), allocation.regions["region"]
 
     week, limits, backing = None, config.scoring, Support(config, store, ids)
     if "region_weeks" in tables:
         week = usual_week(store, ids)
         support, people = week.support, week.counts_people
-        week = replace(week, sums=sharing(week.sums))
+        week = replace(week, sums=allocation(week.sums))
     else:
         support, people = backing.events, False
     # A share of a tower is as well known as the tower: what counts is who stands behind the shape, not its size.
-    spread = 1 / sharing((support > 0).astype(float)).clip(1e-9, 1)
-    listed = sharing.listed(config, backing)
-    may_label, public = (listed & sharing.mostly(flags, support) for flags in (backing.may_label, backing.is_backed))
-    support = (sharing(support) * spread).round(6)
+    spread = 1 / allocation((support > 0).astype(float)).clip(1e-9, 1)
+    listed = allocation.listed(config, backing)
+    may_label, public = (listed & allocation.mostly(flags, support) for flags in (backing.may_label, backing.is_backed))
+    support = (allocation(support) * spread).round(6)
     least, unit = (limits.min_people, "people") if people else (limits.min_events, "trip ends")
 
     profiles, links = {}, {}
     if "profiles" in tables:
         rows = store.read("profiles")
-        profiles = {name: sharing(sharing.column(rows, name, width)) for name, width in WIDTHS.items()}
-        links = _links(store, sharing.names)
+        profiles = {name: allocation(allocation.column(rows, name, width)) for name, width in WIDTHS.items()}
+        links = _links(store, allocation.names)
     pois = pd.DataFrame(index=ids)
     if "pois" in tables:
         pois = _pois(store, ids, listed)
@@ -76,7 +76,7 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     if not people and np.isfinite(backing.people).any():
         rule += f" or {config.privacy.min_count} people"
     return Evidence(
-        regions, sharing, spread, week, profiles, links, pois, enough, listed, public, config.privacy.min_count, rule
+        regions, allocation, spread, week, profiles, links, pois, enough, listed, public, config.privacy.min_count, rule
     )
 
 

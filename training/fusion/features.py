@@ -12,7 +12,7 @@ import pandas as pd
 from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES
 from citytide.storage.features.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
-from citytide.training.fusion.neighbours import SCALES, WHEN, Ties
+from citytide.training.fusion.neighbours import SCALES, WHEN, Neighbours
 from citytide.udfs.aggregates.crowds import RADIUS_EDGES_M
 
 Groups = dict[str, pd.DataFrame]  # a name is a kind of signal, and perhaps a colon and a part of it
@@ -30,7 +30,7 @@ _RADIUS_BINS = 6
 _MORE = "{more/fewer}"
 
 
-def describe(evidence: Evidence, ties: Ties) -> Groups:
+def describe(evidence: Evidence, neighbours: Neighbours) -> Groups:
     spread, groups = evidence.spread[:, None], {}
     volume = sum((counts.sum(axis=1) for counts in evidence.profiles.values()), np.zeros(len(spread)))
     if week := evidence.week:
@@ -38,35 +38,35 @@ def describe(evidence: Evidence, ties: Ties) -> Groups:
         volume = curves.sum(axis=1).to_numpy()
         groups["curves"] = _shape(curves * spread)
         for scale in list(SCALES)[:2]:
-            groups[f"neighbours: {scale}"] = _shape(_around(ties, curves, scale) * spread)
+            groups[f"neighbours: {scale}"] = _shape(_around(neighbours, curves, scale) * spread)
         if len(crowds.columns):
             groups["crowds"] = _shape(crowds * spread)
             groups["crowds: radii"] = _shape(_radii(week) * spread)
     level = volume / np.median(volume[evidence.enough]) + 0.003  # so that the period's length doesn't matter
     groups["size"] = _sizes(evidence, level)
-    groups["neighbours: density"] = _densities(evidence, ties, level)
+    groups["neighbours: density"] = _densities(evidence, neighbours, level)
     if len(evidence.pois.columns):
         pois = evidence.pois.set_axis([f"{_MORE} POIs of the kind '{name}'" for name in evidence.pois], axis=1)
-        around = pd.DataFrame(ties.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
+        around = pd.DataFrame(neighbours.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
         groups["POIs"] = np.log1p(pd.concat([pois.reset_index(drop=True), around], axis=1))
     if evidence.profiles:
         groups["trip lengths"] = pd.concat([_shape(counts * spread) for counts in _trip_lengths(evidence)], axis=1)
         groups["dwell"] = _shape(_dwell(evidence) * spread)
     if evidence.links:
         busy = np.log1p(volume / evidence.regions["km2"].to_numpy())[:, None]
-        means = ties.linked_means(busy, busy[evidence.enough].mean(axis=0))
+        means = neighbours.linked_means(busy, busy[evidence.enough].mean(axis=0))
         groups["trip partners"] = pd.DataFrame(
             {tie.replace("…", "{busier/quieter} places"): mean[:, 0] for tie, mean in means}
         )
     return groups
 
 
-def daily_people(evidence: Evidence, ties: Ties) -> pd.DataFrame:
+def daily_people(evidence: Evidence, neighbours: Neighbours) -> pd.DataFrame:
     """For each feature that tells of some of a region's people: how many those are, at a time or in a day."""
     parts = [pd.DataFrame(index=evidence.regions.index)]
     if week := evidence.week:
         curves, crowds = (counts / _slots_in(week, counts) for counts in _curves(week))
-        parts += [curves, crowds, *(_around(ties, curves, scale) for scale in list(SCALES)[:2])]
+        parts += [curves, crowds, *(_around(neighbours, curves, scale) for scale in list(SCALES)[:2])]
         parts += [_radii(week) / evidence.days] if len(crowds.columns) else []
     if evidence.profiles:
         parts += [counts / evidence.days for counts in (*_trip_lengths(evidence), _dwell(evidence))]
@@ -79,8 +79,8 @@ def _slots_in(week: UsualWeek, counts: pd.DataFrame) -> np.ndarray:
     return days * (_BIN_HOURS * week.weeks.shape[1] / 24 if week.counts_people else 1)
 
 
-def _around(ties: Ties, curves: pd.DataFrame, scale: str) -> pd.DataFrame:
-    return pd.DataFrame(ties.near[scale] @ curves.to_numpy(), columns=curves.columns + f" {scale}")
+def _around(neighbours: Neighbours, curves: pd.DataFrame, scale: str) -> pd.DataFrame:
+    return pd.DataFrame(neighbours.near[scale] @ curves.to_numpy(), columns=curves.columns + f" {scale}")
 
 
 def _shape(counts: pd.DataFrame) -> pd.DataFrame:
@@ -138,9 +138,9 @@ def _sizes(evidence: Evidence, level: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _densities(evidence: Evidence, ties: Ties, level: np.ndarray) -> pd.DataFrame:
+def _densities(evidence: Evidence, neighbours: Neighbours, level: np.ndarray) -> pd.DataFrame:
     columns, pois = {}, evidence.pois.to_numpy().sum(axis=1)
-    for scale, weights in ties.near.items():
+    for scale, weights in neighbours.near.items():
         km2 = weights @ evidence.regions["km2"].to_numpy()
         columns[f"{{more/less}} activity {scale}"] = np.log(weights @ level / km2)
         columns[f"{_MORE} POIs {scale}"] = np.log1p(weights @ pois / km2)

@@ -11,11 +11,13 @@ from citytide.storage.results import UNKNOWN
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.features import Groups, daily_people, describe
 from citytide.training.fusion.model import City, Known, Model
-from citytide.training.fusion.neighbours import Ties
+from citytide.training.fusion.neighbours import Neighbours
 from citytide.training.fusion.reasons import Backing, in_words, weights_of
 from citytide.training.fusion.space import Space
 
-Judge = tuple[Model, Known | None, np.ndarray]  # a model, the labels that it may see, and the regions that it labels
+FoldModel = tuple[
+    Model, Known | None, np.ndarray
+]  # a model, the labels that it may see, and the regions that it labels
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,12 @@ class Scene:
     evidence: Evidence
 
     @cached_property
-    def ties(self) -> Ties:
-        return Ties(self.evidence)
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.evidence)
 
     @cached_property
     def groups(self) -> Groups:
-        return describe(self.evidence, self.ties)
+        return describe(self.evidence, self.neighbours)
 
     @cached_property
     def space(self) -> Space:
@@ -40,18 +42,18 @@ class Scene:
     def backing(self) -> Backing:
         evidence, least = self.evidence, self.evidence.min_count
         linked = {
-            tie.removesuffix("…"): trips / evidence.days < least for tie, trips in self.ties.link_counts().items()
+            tie.removesuffix("…"): trips / evidence.days < least for tie, trips in self.neighbours.link_counts().items()
         }
-        return Backing(evidence.public, daily_people(evidence, self.ties) < least, linked)
+        return Backing(evidence.public, daily_people(evidence, self.neighbours) < least, linked)
 
     def city(self, space: Space) -> City:
-        return City(space(self.groups), space.owners, self.ties, self.evidence.enough)
+        return City(space(self.groups), space.owners, self.neighbours, self.evidence.enough)
 
 
-def judged(scene: Scene, city: City, judges: Iterable[Judge]) -> pd.DataFrame:
+def judged(scene: Scene, city: City, fold_models: Iterable[FoldModel]) -> pd.DataFrame:
     """`label`, `confidence`, `reasons` and a `p_CLASS` for each class. Regions that no judge takes are unknown."""
     parts, weights, contexts = [], [], []
-    for model, known, rows in judges:
+    for model, known, rows in fold_models:
         if not len(rows):
             continue
         inputs, context = model.inputs(city, known)

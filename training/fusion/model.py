@@ -10,7 +10,7 @@ import pandas as pd
 from citytide.conf.methods.fusion import Family
 from citytide.training.folds import deal_blocks
 from citytide.training.fusion.families import Calibration, Classifier
-from citytide.training.fusion.neighbours import VISITORS, Ties
+from citytide.training.fusion.neighbours import VISITORS, Neighbours
 
 _INNER_FOLDS = 4
 _CHOOSING_ROWS = 1500
@@ -25,7 +25,7 @@ class City:
 
     x: np.ndarray
     owners: np.ndarray  # the group of each column of x
-    ties: Ties
+    neighbours: Neighbours
     enough: np.ndarray
     contexts: Sequence[str] = CONTEXTS
 
@@ -107,9 +107,10 @@ def _context(city: City, first: Classifier, known: Known | None, classes: list[s
     if known:
         uses[known.rows] = np.eye(len(classes))[known.y]
     usual = uses[city.enough].mean(axis=0)
-    means = [(NEIGHBOURS, *pair) for pair in city.ties.neighbour_means(uses, city.enough, usual)]
+    means = [(NEIGHBOURS, *pair) for pair in city.neighbours.neighbour_means(uses, city.enough, usual)]
     means += [
-        (SAME_PEOPLE if tie == VISITORS else PARTNERS, tie, mean) for tie, mean in city.ties.linked_means(uses, usual)
+        (SAME_PEOPLE if tie == VISITORS else PARTNERS, tie, mean)
+        for tie, mean in city.neighbours.linked_means(uses, usual)
     ]
     names = [
         (group, tie.replace("…", f"{{more/fewer}} '{name}' places")) for group, tie, _ in means for name in classes

@@ -23,7 +23,7 @@ WHEN = {
 _PRIOR_TRIPS = 3
 
 
-class Ties:
+class Neighbours:
     def __init__(self, evidence: Evidence) -> None:
         points, size = on_sphere(evidence.regions[["lon", "lat"]].to_numpy()), len(evidence.regions)
         width = np.sqrt(np.median(evidence.regions["km2"][evidence.enough]))
@@ -34,7 +34,7 @@ class Ties:
             weights = np.exp(-0.5 * (km[:, :count] / (widths * width)) ** 2).astype(np.float32)
             rows = np.arange(size + 1) * weights.shape[1]
             self.near[name] = csr_array((weights.ravel(), other[:, :count].ravel(), rows), (size, size))
-        self._shares, self._spread = evidence.sharing.shares, evidence.spread[:, None]
+        self._shares, self._spread = evidence.allocation.shares, evidence.spread[:, None]
         self.has_trips, self.has_people, self._links = bool(evidence.links), "people" in evidence.links, {}
         for kind, links in evidence.links.items():
             links = _without_self(links)

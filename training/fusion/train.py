@@ -20,7 +20,7 @@ from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.fusion.baselines import ablations, forest_run
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.evidence import Evidence, read_evidence
-from citytide.training.fusion.mapping import Judge, Scene, chances, judged, with_unknown
+from citytide.training.fusion.mapping import FoldModel, Scene, chances, judged, with_unknown
 from citytide.training.fusion.model import City, Known, Model, fit
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
@@ -63,28 +63,28 @@ def train(config: Config, store: Store) -> Outcome:
 
     progress(f"fusion: {len(labelled.y):,} labelled regions of {scene.evidence.enough.sum():,}")
     city = scene.city(scene.space)
-    judges = fit_folds(config, city, labelled)
+    fold_models = fit_folds(config, city, labelled)
     with threadpool_limits(1):
         trials = list(ablations(config, city, labelled)) if config.fusion.ablations else []
-    found = judged(scene, city, judges)
+    found = judged(scene, city, fold_models)
     held_out = found.iloc[labelled.rows]
     predicted = pd.Index(labelled.classes).get_indexer(held_out["label"])
     metrics, details = score(labelled, predicted, chances(held_out).to_numpy(), config.seed)
-    *by_fold, family = (model.family for model, *_ in judges)
+    *by_fold, family = (model.family for model, *_ in fold_models)
     params = config.fusion.model_dump() | {"family": family, "family_by_fold": by_fold}
-    runs = [Run("fusion", "method", params, metrics, details, model=Fusion(scene.space, judges[-1][0])), *trials]
+    runs = [Run("fusion", "method", params, metrics, details, model=Fusion(scene.space, fold_models[-1][0])), *trials]
     runs += [forest_run(scene.evidence.week, labelled, config.seed)] if scene.evidence.week else []
     found["held_out"] = found.index.isin(labelled.rows)
     return _outcome(config, store, scene, found, runs + control_runs(labelled, config.seed), labelled.notes)
 
 
-def fit_folds(config: Config, city: City, labelled: Labelled) -> list[Judge]:
+def fit_folds(config: Config, city: City, labelled: Labelled) -> list[FoldModel]:
     """A model for each fold, and last one that sees every label, for the regions that have none."""
     everything = Known(labelled.rows, labelled.y, labelled.block)
     shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
     shown.append((everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows)))
 
-    def judge(known: Known, rows: np.ndarray) -> Judge:
+    def judge(known: Known, rows: np.ndarray) -> FoldModel:
         with threadpool_limits(1, "openmp"):  # holds for this thread alone
             return fit(city, known, labelled.classes, config.fusion.families, config.seed), known, rows
 

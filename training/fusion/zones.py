@@ -59,6 +59,6 @@ def _at_once(evidence: Evidence, zone: pd.Series) -> dict[str, pd.Series]:
 def _head_counts(config: Config, store: Store, evidence: Evidence) -> dict[str, np.ndarray | float]:
     if not (config.inputs.signalling and evidence.week):
         return dict.fromkeys(_COUNTS, np.nan)
-    sharing, population = evidence.sharing, store.read("population")
+    allocation, population = evidence.allocation, store.read("population")
     present = evidence.week.sums[:, 0].sum(axis=(1, 2), dtype=float) / max(evidence.week.weeks.sum(), 1)
-    return {"people": present} | {name: sharing(sharing.column(population, name)) for name in _COUNTS[1:]}
+    return {"people": present} | {name: allocation(allocation.column(population, name)) for name in _COUNTS[1:]}

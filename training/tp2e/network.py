@@ -68,7 +68,7 @@ def fit(
     region, hour = random.permutation(np.argwhere(behind > 0))[:_SAMPLES].T
     held_out = random.permutation(len(x))[region] % 5 == 4
     sample = x[region, hour]
-    training, checking = (sample[~held_out], sample[held_out]) if 0 < held_out.mean() < 1 else (sample, sample)
+    training, validation = (sample[~held_out], sample[held_out]) if 0 < held_out.mean() < 1 else (sample, sample)
 
     def loss(network: SparseAutoencoder, batch: Tensor) -> Tensor:
         code = network.encoder(batch)
@@ -77,7 +77,7 @@ def fit(
 
     schedule = loop.Schedule(0.03, settings.max_epochs, patience=5, batch_size=256, weight_decay=0, min_steps=24)
     network, curves = loop.fit(
-        lambda: SparseAutoencoder(x.shape[2], settings.code_size), loss, [training], [checking], schedule, seed
+        lambda: SparseAutoencoder(x.shape[2], settings.code_size), loss, [training], [validation], schedule, seed
     )
     assert isinstance(network, SparseAutoencoder)
     return Embedding(network, rings), curves

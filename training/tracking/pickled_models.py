@@ -41,7 +41,7 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if part := _THEN.get(f"{module.removeprefix('citytide.')}:{name}"):
             return class_of(part)
-        return super().find_class(module, "Neighbours" if name == "BlurredNeighbours" else name)
+        return super().find_class(module, "PcaNeighbours" if name == "BlurredNeighbours" else name)
 
 
 def unpickled(pickled: bytes) -> Model:

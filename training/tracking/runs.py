@@ -151,7 +151,7 @@ def _log_model(name: str, files: dict[str, bytes], signature: Signature, tags: d
             name=name,
             loader_module="citytide.mlflow_model",
             data_path=folder,
-            signature=ModelSignature(*map(_schema, signature)),
+            signature=ModelSignature(_schema(signature.takes), _schema(signature.gives)),
             metadata=tags | {"citytide.format": MODEL_FORMAT},
             pip_requirements=[f"./data/model/{wheel}", *pinned],
         )

@@ -53,7 +53,7 @@ class LinearSvm:
         return pairs
 
 
-class Neighbours:
+class PcaNeighbours:
     """k-NN on a few principal components, with the classes balanced."""
 
     def __init__(self, n_neighbors: int, random_state: int) -> None:
@@ -85,7 +85,7 @@ BASELINES = {
     "random_forest": Baseline(RandomForestClassifier, {"n_estimators": 50}, "min_samples_leaf", (8, 2)),
     "linear_svm": Baseline(LinearSvm, {"dual": False, "tol": 0.01}, "C", (0.001, 0.01, 0.1)),
     "naive_bayes": Baseline(MultinomialNB, {}, "alpha", (1, 0.01), seeded=False),
-    "knn": Baseline(Neighbours, {}, "n_neighbors", (25, 5)),
+    "knn": Baseline(PcaNeighbours, {}, "n_neighbors", (25, 5)),
     "logistic_regression": Baseline(LogisticRegression, {"max_iter": 200, "tol": 0.001}, "C", (0.01, 0.1, 1)),
     "gradient_boosting": Baseline(
         GradientBoostingClassifier,
@@ -131,16 +131,16 @@ def _fit(
     seed: int,
 ) -> tuple[FittedBaseline, float]:
     """Choose the setting by macro-F1 on the checking rows, then fit on both parts."""
-    fitting, checking = split
+    fitting, validation = split
 
     def fit(value: float, rows: np.ndarray) -> Any:
         params = baseline.fixed | {baseline.setting: value} | ({"random_state": seed} if baseline.seeded else {})
         return baseline.kind(**params).fit(features[rows], y[rows], sample_weight=balanced_weights(y[rows]))
 
     def check(value: float) -> float:
-        predicted = class_probabilities(fit(value, fitting), features[checking], classes).argmax(axis=1)
-        confusion = np.bincount(y[checking] * classes + predicted, minlength=classes**2)
+        predicted = class_probabilities(fit(value, fitting), features[validation], classes).argmax(axis=1)
+        confusion = np.bincount(y[validation] * classes + predicted, minlength=classes**2)
         return float(macro_f1(confusion.reshape(classes, classes)))
 
     best = max(baseline.values, key=check)
-    return FittedBaseline(fit(best, fitting | checking), classes), best
+    return FittedBaseline(fit(best, fitting | validation), classes), best

@@ -10,7 +10,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.storage.datasets.petastorm_adapter import Batch, read_batches
 from citytide.storage.store import Store
-from citytide.training.ufai.weeks import Layout, Weeks
+from citytide.training.ufai.weeks import TensorShape, Weeks
 
 TABLE = "region_weeks"
 _BATCH_ROWS = 2048
@@ -22,7 +22,7 @@ class Dataset:
     def __init__(self, store: Store, ids: pd.Series, config: Config, may_label: np.ndarray) -> None:
         facts, scoring = store.committed(TABLE).facts, config.scoring
         self._store, self._ids = store, pd.Index(ids)
-        self.layout = Layout(tuple(facts["channels"]), facts["slots"])
+        self.layout = TensorShape(tuple(facts["channels"]), facts["slots"])
         self._weeks = Weeks(self.layout, len(ids))
         people = facts["support"] == "people"
         support, seen = np.zeros(len(ids)), []

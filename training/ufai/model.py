@@ -10,12 +10,12 @@ import pandas as pd
 from citytide.conf.errors import CitytideError
 from citytide.storage.results import UNKNOWN
 from citytide.training.outcome import LABELS, Signature
-from citytide.training.ufai.weeks import Layout, Votes, Weeks
+from citytide.training.ufai.weeks import TensorShape, Votes, Weeks
 
 
 @dataclass(frozen=True)
 class WeekModel:
-    layout: Layout
+    layout: TensorShape
     classes: list[str]
     members: list[Callable[[np.ndarray], np.ndarray]]  # from inputs to probabilities; member i never saw fold i
 

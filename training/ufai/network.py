@@ -64,10 +64,10 @@ class FittedNetwork:
 
 
 def fit_network(
-    x: np.ndarray, y: np.ndarray, fitting: np.ndarray, checking: np.ndarray, classes: int, settings: Ufai, seed: int
+    x: np.ndarray, y: np.ndarray, fitting: np.ndarray, validation: np.ndarray, classes: int, settings: Ufai, seed: int
 ) -> tuple[FittedNetwork, dict[str, list[float]]]:
     training, checks = (
-        (x[rows], y[rows], balanced_weights(y[rows]).astype(np.float32)) for rows in (fitting, checking)
+        (x[rows], y[rows], balanced_weights(y[rows]).astype(np.float32)) for rows in (fitting, validation)
     )
     network, curves = loop.fit(
         lambda: Network(training[0], classes, settings),

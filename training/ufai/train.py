@@ -77,7 +77,7 @@ def _fit_all(dataset: Dataset, labelled: Labelled, config: Config) -> Iterator[t
     """Each model, fitted once per fold, with its run as yet unscored."""
     owner, x = dataset.sample(labelled.rows, config.ufai.max_samples)
     y, classes = labelled.y[owner], len(labelled.classes)
-    splits = [(fitting[owner], checking[owner]) for fitting, checking in map(labelled.split, labelled.folds)]
+    splits = [(fitting[owner], validation[owner]) for fitting, validation in map(labelled.split, labelled.folds)]
     progress(f"ufai: {len(x):,} weeks of {len(labelled.y):,} labelled regions, {len(splits)} folds, on {device()}")
 
     networks = [fit_network(x, y, *split, classes, config.ufai, config.seed) for split in splits]

@@ -10,7 +10,7 @@ _WHOLE_DAY = 0.9  # of its slots: a day's radii mean little if much of the day i
 
 
 @dataclass(frozen=True)
-class Layout:
+class TensorShape:
     channels: tuple[str, ...]
     slots: int
 
@@ -39,7 +39,7 @@ class Layout:
 class Weeks:
     """Turns rows into model inputs. It must first `observe` every row, to learn each region's usual week."""
 
-    def __init__(self, layout: Layout, regions: int) -> None:
+    def __init__(self, layout: TensorShape, regions: int) -> None:
         self.layout = layout
         self.best_coverage = 0.0
         self._sums = np.zeros((regions, *layout.shape), np.float32)

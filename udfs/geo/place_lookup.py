@@ -17,7 +17,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FOREVER = np.iinfo(np.int64).max
 
 
-class Gazetteer:
+class PlaceLookup:
     def __init__(self, table: pa.Table, role: str, path: str) -> None:
         """`table` has the columns `role`, lon and lat, and perhaps valid_from and valid_to."""
         for name, missing in (("valid_from", NO_TIME), ("valid_to", _FOREVER)):

@@ -14,7 +14,7 @@ _TILE_M = 3000
 _NEIGHBOURS = 3
 
 
-class Service:
+class ServiceAreas:
     """A point belongs to its nearest site, within that site's reach.
 
     The reach is the distance to the third nearest site, and ends half a usual reach outside the outermost sites.

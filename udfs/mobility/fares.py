@@ -5,7 +5,7 @@ import numpy as np
 from citytide.udfs.geo.distance import squared_metres
 from citytide.udfs.jit import inlined, kernel
 from citytide.udfs.records.blocks import user_of
-from citytide.udfs.records.cleaning import DRIFT, Ledger, Trace, clean, empty_trace
+from citytide.udfs.records.cleaning import DRIFT, CleaningCounts, Trace, clean, empty_trace
 from citytide.udfs.time.timeline import HALF_DAY_S, Timeline, half_of
 
 _MAX_M_PER_S = 200 / 3.6
@@ -23,14 +23,14 @@ FARE = np.dtype(
 
 @kernel
 def find_fares(
-    records: np.ndarray, bounds: np.ndarray, max_per_day: int, timeline: Timeline, ledger: Ledger
+    records: np.ndarray, bounds: np.ndarray, max_per_day: int, timeline: Timeline, cleaning: CleaningCounts
 ) -> np.ndarray:
     trace = empty_trace(bounds)
     time, occupied, lon, lat = trace
     fares, found = np.empty(len(records) // 2, FARE), 0
     for taxi in range(len(bounds) - 1):
-        size = clean(records[bounds[taxi] : bounds[taxi + 1]], max_per_day, timeline, trace, ledger)
-        size = _drop_wild_fixes(trace, size, timeline, ledger)
+        size = clean(records[bounds[taxi] : bounds[taxi + 1]], max_per_day, timeline, trace, cleaning)
+        size = _drop_wild_fixes(trace, size, timeline, cleaning)
         pick_up = -1
         for i in range(1, size):
             if time[i] - time[i - 1] > _MAX_GAP_S:
@@ -56,7 +56,7 @@ def _reachable(trace: Trace, a: int, b: int) -> bool:
 
 
 @inlined
-def _drop_wild_fixes(trace: Trace, size: int, timeline: Timeline, ledger: Ledger) -> int:
+def _drop_wild_fixes(trace: Trace, size: int, timeline: Timeline, cleaning: CleaningCounts) -> int:
     """Drop fixes that no taxi could reach, if the trace soon resumes where it could be."""
     kept = 0
     for i in range(size):
@@ -66,7 +66,7 @@ def _drop_wild_fixes(trace: Trace, size: int, timeline: Timeline, ledger: Ledger
                 wild |= _reachable(trace, kept - 1, later) and not _reachable(trace, i, later)
             wild |= i == size - 1
         if wild:
-            ledger.by_half[half_of(timeline, trace.time[i]), DRIFT] += 1
+            cleaning.by_half[half_of(timeline, trace.time[i]), DRIFT] += 1
         else:
             trace.time[kept], trace.extra[kept] = trace.time[i], trace.extra[i]
             trace.lon[kept], trace.lat[kept] = trace.lon[i], trace.lat[i]

@@ -12,13 +12,13 @@ from citytide.udfs.geo.distance import squared_metres
 from citytide.udfs.jit import inlined, kernel
 from citytide.udfs.mobility.stays import STAY, Rules, is_cut, new_scratch, stays_in
 from citytide.udfs.records.blocks import user_of
-from citytide.udfs.records.cleaning import Ledger, Trace, clean, empty_trace
+from citytide.udfs.records.cleaning import CleaningCounts, Trace, clean, empty_trace
 from citytide.udfs.time.timeline import ALWAYS, HALF_DAY_S, MAX_OVERRUN_S, Timeline, day_of, half_of
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def reach_days(rules: Rules, with_ends: bool) -> int:
+def context_days_for(rules: Rules, with_ends: bool) -> int:
     """The days on each side of its midnight that a window holds: one, unless silences or records are very long."""
     longest = max(rules.max_gap_s, rules.max_night_gap_s, rules.min_s, MAX_OVERRUN_S * with_ends)
     return ceil((longest + HALF_DAY_S) / 86_400)
@@ -26,29 +26,35 @@ def reach_days(rules: Rules, with_ends: bool) -> int:
 
 @kernel
 def find_stays(
-    records: np.ndarray, bounds: np.ndarray, since: int, reach: int, rules: Rules, timeline: Timeline, ledger: Ledger
+    records: np.ndarray,
+    bounds: np.ndarray,
+    since: int,
+    context_days: int,
+    rules: Rules,
+    timeline: Timeline,
+    cleaning: CleaningCounts,
 ) -> np.ndarray:
     """Every user's stays in time order, from records as `traces` orders them. Windows before `since` are skipped."""
     trace, days = empty_trace(bounds), len(timeline.day_start) - 1
     scratch, own = new_scratch(len(trace.time)), np.empty(len(trace.time), STAY)
     stays, found = np.empty(len(records) + len(own) + days, STAY), 0
     for user in range(len(bounds) - 1):
-        size = clean(records[bounds[user] : bounds[user + 1]], rules.max_per_day, timeline, trace, ledger)
+        size = clean(records[bounds[user] : bounds[user + 1]], rules.max_per_day, timeline, trace, cleaning)
         if size == 0:
             continue
         if found + 2 * size + days > len(stays):  # where windows disagree, a stay is cut in two
             stays = np.concatenate((stays, np.empty(2 * size + days + len(stays), STAY)))
         times, first = trace.time[:size], found
         day = max(day_of(timeline, times[0]) - 1, (half_of(timeline, max(since, timeline.origin)) - 1) // 2)
-        last_day, cut = day_of(timeline, times[-1]) + reach - 1, ALWAYS[0]
+        last_day, cut = day_of(timeline, times[-1]) + context_days - 1, ALWAYS[0]
         while day <= last_day:
-            low, high = _window(times, day, reach, timeline)
+            low, high = _window(times, day, context_days, timeline)
             day += 1
-            while day <= last_day and _window(times, day, reach, timeline) == (low, high):
+            while day <= last_day and _window(times, day, context_days, timeline) == (low, high):
                 day += 1
             until = timeline.day_start[min(day, days)] + HALF_DAY_S if day <= last_day else ALWAYS[1]
             window = Trace(times[low:high], trace.extra[low:high], trace.lon[low:high], trace.lat[low:high])
-            count = stays_in(window, (cut, until), rules, timeline, scratch, ledger.by_half, own)
+            count = stays_in(window, (cut, until), rules, timeline, scratch, cleaning.by_half, own)
             found = first + _splice(stays[first:], found - first, own[:count], cut, rules.min_s, False, rules, timeline)
             cut = until
         for i in range(first, found):
@@ -57,9 +63,9 @@ def find_stays(
 
 
 @inlined
-def _window(times: np.ndarray, day: int, reach: int, timeline: Timeline) -> tuple[int, int]:
+def _window(times: np.ndarray, day: int, context_days: int, timeline: Timeline) -> tuple[int, int]:
     starts, days = timeline.day_start, len(timeline.day_start) - 1
-    opens, closes = starts[min(max(day + 1 - reach, 0), days)], starts[min(day + 1 + reach, days)]
+    opens, closes = starts[min(max(day + 1 - context_days, 0), days)], starts[min(day + 1 + context_days, days)]
     return _first_from(times, opens), _first_from(times, closes)
 
 

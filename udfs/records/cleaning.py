@@ -17,14 +17,14 @@ _BUSY_RECORDS_PER_DAY = 2000
 _JUMP_M, _JUMP_M_PER_S = 1000.0, 300.0
 
 
-class Ledger(NamedTuple):
+class CleaningCounts(NamedTuple):
     by_half: np.ndarray  # half day × measure; what is judged by whole days stands in the first half
     intervals: np.ndarray  # day × the nearest minute: gaps between a user's records of that day
 
 
-def new_ledger(timeline: Timeline) -> Ledger:
+def new_cleaning_counts(timeline: Timeline) -> CleaningCounts:
     days = timeline.days
-    return Ledger(np.zeros((2 * days, len(MEASURES)), np.int64), np.zeros((days, INTERVAL_MINUTES), np.int64))
+    return CleaningCounts(np.zeros((2 * days, len(MEASURES)), np.int64), np.zeros((days, INTERVAL_MINUTES), np.int64))
 
 
 class Trace(NamedTuple):
@@ -45,7 +45,7 @@ def empty_trace(bounds: np.ndarray) -> Trace:
 
 
 @inlined
-def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trace, ledger: Ledger) -> int:
+def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trace, cleaning: CleaningCounts) -> int:
     """Unpack one user's sorted records into `trace`, one per second, and return how many remain.
 
     Each local day is judged alone, so the result doesn't depend on which other days are read with it.
@@ -57,10 +57,10 @@ def clean(records: np.ndarray, max_per_day: int, timeline: Timeline, trace: Trac
         while end < len(records) and records[end, TIME] < midnight:
             end += 1
         if is_shared(records[first:end], max_per_day):
-            ledger.by_half[2 * day, SHARED_ID] += end - first
+            cleaning.by_half[2 * day, SHARED_ID] += end - first
         else:
-            ledger.by_half[2 * day, USERS] += 1
-            kept = _clean_day(records[first:end], trace, kept, ledger.by_half[2 * day], ledger.intervals[day])
+            cleaning.by_half[2 * day, USERS] += 1
+            kept = _clean_day(records[first:end], trace, kept, cleaning.by_half[2 * day], cleaning.intervals[day])
         first = end
     return kept
 

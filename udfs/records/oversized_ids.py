@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from citytide.udfs.records.blocks import TIME, USER_HIGH, USER_LOW, traces
-from citytide.udfs.records.cleaning import SHARED_ID, Ledger
+from citytide.udfs.records.cleaning import SHARED_ID, CleaningCounts
 from citytide.udfs.time.timeline import Timeline
 
 
-def without_floods(
+def without_oversized_ids(
     blocks: Iterable[tuple[Any, np.ndarray]],
     width: int,
     budget: int,
     max_per_day: int,
     timeline: Timeline,
-    ledger: Ledger,
+    cleaning: CleaningCounts,
 ) -> np.ndarray:
     """The blocks joined in the order of their tags, which keeps records in time order if they came so.
 
@@ -38,7 +38,7 @@ def without_floods(
             return block
         days = timeline.days_of(block[:, TIME].astype(np.int64))
         dropped = np.isin(_user_days(block, days), np.array(banned, np.uint64))
-        ledger.by_half[::2, SHARED_ID] += np.bincount(days[dropped], minlength=timeline.days)
+        cleaning.by_half[::2, SHARED_ID] += np.bincount(days[dropped], minlength=timeline.days)
         return block[~dropped]
 
     for tag, block in blocks:

@@ -55,7 +55,7 @@ class Counts:
         return lon - 179.5, lat - 89.5
 
 
-class Tally:
+class RecordCounter:
     def __init__(self) -> None:
         self._first = 0  # row 0 is for records with no usable time, and row 1 for this quarter hour
         self._records = np.zeros((1, len(FAULTS)), np.int64)
@@ -98,7 +98,7 @@ class Tally:
     def take(self) -> Counts:
         """The counts so far, after which the tally starts afresh."""
         counts = self.counts()
-        vars(self).update(vars(Tally()))
+        vars(self).update(vars(RecordCounter()))
         return counts
 
     def counts(self) -> Counts:

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.jobs.context import Built, Job
-from citytide.jobs.incremental.partitions import Share, keep_current
+from citytide.jobs.incremental.partitions import UserRange, keep_current
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
-from citytide.jobs.inputs.quality_counts import Outcome, total
+from citytide.jobs.inputs.quality_counts import TaskReport, total
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import regions_in
 from citytide.storage.digests import digest
@@ -18,42 +18,42 @@ from citytide.udfs.mobility.stays import STAY
 
 
 def build(
-    job: Job, draft: Draft, stays: StoredStays, days: LocalDays, locator: Locator, done: tuple[Outcome, int] | None
+    job: Job, draft: Draft, stays: StoredStays, days: LocalDays, locator: Locator, done: tuple[TaskReport, int] | None
 ) -> Built:
     """Make the periods whose stays changed. `done` is a pass that has made them all, and its number of tasks."""
     timeline, periods, before = days.timeline, days.periods, job.earlier_facts("anchors")
     settings = job.config.anchors.model_dump(), job.config.stays.radius_m, job.config.timezone
     stamps = {
-        period_group(days, first): digest(
+        period_partition(days, first): digest(
             settings, observed, days.working[begins:end].tolist(), stays.stamp(timeline, begins, end)
         )
         for first, end, begins, observed in periods.tolist()
     }
     if done:
-        files, outcome, parts = dict[str, int](), done[0], dict.fromkeys(stamps, done[1])
+        files, report, parts = dict[str, int](), done[0], dict.fromkeys(stamps, done[1])
     else:
-        (files, stale), outcome, parts = keep_current(job, draft, stamps), Outcome(), {}
-        tasks: list[tuple[list[int], Share]] = []
+        (files, stale), report, parts = keep_current(job, draft, stamps), TaskReport(), {}
+        tasks: list[tuple[list[int], UserRange]] = []
         for together in _sharing_days(periods, stale):
             since, until = timeline.day_start[[periods[together[0]]["evidence_from"], periods[together[-1]]["end"]]]
-            shares = stays.shares_within(since, until, job.context.defaultParallelism)
-            parts |= {list(stamps)[index]: len(shares) for index in together}
-            tasks += [(together, share) for share in shares]
+            user_ranges = stays.ranges_within(since, until, job.context.defaultParallelism)
+            parts |= {list(stamps)[index]: len(user_ranges) for index in together}
+            tasks += [(together, users) for users in user_ranges]
         finder = AnchorFinder(days, locator)
 
-        def run(task: tuple[list[int], Share]) -> Outcome:
-            together, share = task
-            return finder.write(draft, stays_array(in_order(share.read(STAY.names))), share.bucket, together)
+        def run(task: tuple[list[int], UserRange]) -> TaskReport:
+            together, users = task
+            return finder.write(draft, stays_array(in_order(users.read(STAY.names))), users.bucket, together)
 
         if tasks:
-            outcome = total(job.context.parallelize(tasks, len(tasks)).map(run))
-    regions = {group: sorted(outcome.anchored.get(group, ())) for group in parts}
+            report = total(job.context.parallelize(tasks, len(tasks)).map(run))
+    regions = {group: sorted(report.anchored.get(group, ())) for group in parts}
     facts = {
         "stamps": stamps,
         "parts": {group: parts.get(group) or before["parts"][group] for group in stamps},
         "regions": {group: regions[group] if group in regions else before["regions"][group] for group in stamps},
     }
-    return Built(files | outcome.files.get("anchors", {}), facts)
+    return Built(files | report.files.get("anchors", {}), facts)
 
 
 def _sharing_days(periods: np.ndarray, stale: list[int]) -> list[list[int]]:
@@ -63,23 +63,23 @@ def _sharing_days(periods: np.ndarray, stale: list[int]) -> list[list[int]]:
     return [[index] for index in stale]
 
 
-def period_group(days: LocalDays, first_day: int) -> str:
+def period_partition(days: LocalDays, first_day: int) -> str:
     return f"{days.timeline.date(first_day)}-"
 
 
 class AnchorFinder:
     def __init__(self, days: LocalDays, locator: Locator) -> None:
         self._timeline, self._periods, self._locator = days.timeline, days.periods, locator
-        self._groups = [period_group(days, first) for first in self._periods["first"]]
+        self._groups = [period_partition(days, first) for first in self._periods["first"]]
         self._radius_m, self._local_share = float(days.config.stays.radius_m), days.config.anchors.local_share
 
-    def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: list[int] | None = None) -> Outcome:
-        outcome = Outcome({"anchors": {}})
+    def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: list[int] | None = None) -> TaskReport:
+        report = TaskReport({"anchors": {}})
         for index in range(len(self._periods)) if only is None else only:
             if len(rows := self.table(stays, slice(index, index + 1))):
-                outcome.files["anchors"] |= draft.write(rows, f"{self._groups[index]}part-{bucket:05}")
-                outcome.anchored[self._groups[index]] = set(regions_in(rows["home_region"], rows["work_region"]))
-        return outcome
+                report.files["anchors"] |= draft.write(rows, f"{self._groups[index]}part-{bucket:05}")
+                report.anchored[self._groups[index]] = set(regions_in(rows["home_region"], rows["work_region"]))
+        return report
 
     def table(self, stays: np.ndarray, which: slice = slice(None)) -> pa.Table:
         """`stays` are by user and time, and hold all that its users have in those periods."""

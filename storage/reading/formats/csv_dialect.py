@@ -19,7 +19,7 @@ _plain = lru_cache(maxsize=4096)(plain_name)
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvDialect:
     separator: str
     names: tuple[str, ...]
     skipped_lines: int  # titles and the header
@@ -27,7 +27,7 @@ class Layout:
     padded: bool  # blanks follow the separators
 
 
-def sniff(text: str, known: frozenset[str], header: list[str] | None, separator: str | None) -> Layout | None:
+def sniff(text: str, known: frozenset[str], header: list[str] | None, separator: str | None) -> CsvDialect | None:
     """The layout of a file that starts with `text`; None if it is blank. `known` holds the column names expected."""
     lines = list(islice(io.StringIO(text, newline=""), _HEAD_ROWS))
     candidates = [_Table(lines, mark, known) for mark in separator or [m for m in _SEPARATORS if m in text] or ","]
@@ -48,7 +48,7 @@ def sniff(text: str, known: frozenset[str], header: list[str] | None, separator:
         names += [""] * (width - len(names))
     mark = table.separator
     padded = any(re.search(r"^ |  | \r?$" if mark == " " else re.escape(mark) + ' +"', x) for x in lines[skipped:])
-    return Layout(mark, _distinct(names), skipped, line, padded)
+    return CsvDialect(mark, _distinct(names), skipped, line, padded)
 
 
 @dataclass(frozen=True)

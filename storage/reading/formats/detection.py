@@ -114,15 +114,15 @@ def _open_text(
             f"{entry.path} is not in a format that citytide reads. Save it as CSV, Parquet, xlsx, GeoJSON or a "
             "GeoPackage, or leave it out with a glob such as *.csv."
         )
-    layout = sniff(start, known, given.header, given.separator)
-    if layout is None:
+    dialect = sniff(start, known, given.header, given.separator)
+    if dialect is None:
         return None
     records = name in RECORD_INPUTS
     least_columns = 7 if "geometry" in ROLES[name].required else None  # an id and three corners
-    file = text.TextFile(entry.path, packing, member, encoding, zone, layout, records, least_columns)
+    file = text.TextFile(entry.path, packing, member, encoding, zone, dialect, records, least_columns)
     lines = max(start.count("\n"), start.count("\r")) + (not start.endswith(("\n", "\r")))
     if whole:
-        return file, [Span(0, None, max(lines - layout.skipped_lines, 0))]
+        return file, [Span(0, None, max(lines - dialect.skipped_lines, 0))]
     rows_per_byte = lines / len(head)
     if packing or is_wide(encoding) or b"\n" not in head or (not records and b'"' in head):
         return file, [Span(0, None, round(_unpacked_bytes(entry, packing) * rows_per_byte))]

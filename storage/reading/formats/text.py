@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 
 from citytide.conf.errors import CitytideError
 from citytide.storage.reading.formats.compression import WORKBOOK, encoding_of, is_wide, open_stream
-from citytide.storage.reading.formats.csv_dialect import Layout
+from citytide.storage.reading.formats.csv_dialect import CsvDialect
 from citytide.storage.reading.formats.files import READ_ERRORS, Chunk, Span, reading, unreadable
 from citytide.storage.reading.values.arrays import strings
 
@@ -39,20 +39,20 @@ class TextFile:
     member: str | None
     encoding: str | None  # None: the head is ASCII
     timezone: str  # tells the code page
-    layout: Layout
+    dialect: CsvDialect
     records: bool  # a row to a line: a quote that stays open spoils its own line only
     least_columns: int | None  # where rows may stop early, as in a table of corners with a square among its hexagons
     crs: None = None
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.layout.names
+        return self.dialect.names
 
     @property
     def facts(self) -> dict[str, str]:
         if self.packing == WORKBOOK:
             return {"format": "workbook", "sheet": str(self.member)}
-        separator = {"\t": "tab", " ": "space", "\x01": "^A"}.get(self.layout.separator, self.layout.separator)
+        separator = {"\t": "tab", " ": "space", "\x01": "^A"}.get(self.dialect.separator, self.dialect.separator)
         packing = f" ({self.packing})" if self.packing else ""
         return {"format": f"text{packing}", "encoding": self.encoding or "utf-8", "separator": separator}
 
@@ -60,7 +60,7 @@ class TextFile:
         setbacks = 0  # blocks in a row that were not clean
         for offset, block in self._blocks(span, BRIEF_BYTES if brief else BLOCK_BYTES):
             line_at = partial(self._line_at, offset)
-            hopeful = self.records and not self.layout.padded and (setbacks < 3 or setbacks % 8 == 0)
+            hopeful = self.records and not self.dialect.padded and (setbacks < 3 or setbacks % 8 == 0)
             rows = self._parse_clean(block, columns, hints) if hopeful else None
             setbacks = 0 if rows is not None else setbacks + 1
             if rows is None:
@@ -109,7 +109,7 @@ class TextFile:
                 offset, size = offset + end, min(size * 4, most) if fresh >= size else size
 
     def _after_header(self, data: bytearray) -> int:
-        breaks = list(islice(re.finditer(rb"\r\n|\r|\n|\Z", data), self.layout.skipped_lines))
+        breaks = list(islice(re.finditer(rb"\r\n|\r|\n|\Z", data), self.dialect.skipped_lines))
         return breaks[-1].end() if breaks else 3 * data.startswith(codecs.BOM_UTF8)
 
     def _last_break(self, data: bytearray) -> int:
@@ -147,7 +147,7 @@ class TextFile:
         table = arrow_csv.read_csv(
             pa.BufferReader(block),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
-            arrow_csv.ParseOptions(delimiter=self.layout.separator, invalid_row_handler=on_malformed),
+            arrow_csv.ParseOptions(delimiter=self.dialect.separator, invalid_row_handler=on_malformed),
             arrow_csv.ConvertOptions(
                 column_types={name: hints.get(name, pa.string()) for name in columns},
                 include_columns=columns,
@@ -159,13 +159,13 @@ class TextFile:
         return pa.RecordBatch.from_arrays(arrays, names=columns)
 
     def _parse_clean(self, block: Bytes, columns: list[str], hints: dict[str, pa.DataType]) -> pa.RecordBatch | None:
-        if len(block) < BRIEF_BYTES and self.layout.header and self.layout.header.encode() in block:
+        if len(block) < BRIEF_BYTES and self.dialect.header and self.dialect.header.encode() in block:
             return None
         if len(block) > 2 * BRIEF_BYTES and columns:  # a small file would not repay loading the compiled decoder
             from citytide.storage.reading.formats.fast_csv import parse_plain
 
             types = {name: hints.get(name, pa.string()) for name in columns}
-            if (rows := parse_plain(block, self.layout.separator, self.names, types)) is not None:
+            if (rows := parse_plain(block, self.dialect.separator, self.names, types)) is not None:
                 return rows
         if self.encoding not in (None, "utf-8") and not block.isascii():
             block = self._as_utf8(block)
@@ -184,21 +184,21 @@ class TextFile:
 
     def _tidy(self, block: Bytes) -> bytes:
         """Blank the lines that hold no row, and keep every line in its place."""
-        separator = rf"\x{ord(self.layout.separator):02x}"
-        header = rf"|\x{{feff}}?{re.escape(self.layout.header)}" if self.layout.header else ""
+        separator = rf"\x{ord(self.dialect.separator):02x}"
+        header = rf"|\x{{feff}}?{re.escape(self.dialect.header)}" if self.dialect.header else ""
         block = self._as_utf8(block)
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         rules = [(rf'(?m)^(?:(?:[ \t\x1a{separator}]|"")+|(?:#|```)[^{separator}\n]*{header})$', "")]
-        if self.layout.padded:
-            rules += [("(?m)^ +| +$", ""), (f"{separator} +", self.layout.separator.replace("\\", "\\\\"))]
+        if self.dialect.padded:
+            rules += [("(?m)^ +| +$", ""), (f"{separator} +", self.dialect.separator.replace("\\", "\\\\"))]
         if self.records and b'"' in block:
             rules.append((_STRAY_QUOTE, "?"))
         if self.least_columns:
             cell, width = rf'(?:"[^"\n]*"|[^{separator}"\n]*)', len(self.names)
             for kept in range(self.least_columns, min(width, 100)):
                 row = rf"(?m)^({cell}(?:{separator}{cell}){{{kept - 1}}})$" if kept > 1 else _ONE_CELL.format(separator)
-                rules.append((row, r"\1" + self.layout.separator * (width - kept)))
+                rules.append((row, r"\1" + self.dialect.separator * (width - kept)))
         text = strings([bytes(block)])
         for pattern, replacement in rules:
             text = pc.replace_substring_regex(text, pattern, replacement)
@@ -232,7 +232,7 @@ class TextFile:
 
     def _rows(self, tidy: bytes) -> Iterator[tuple[int, list[str]]]:
         """Each row of a block after how many lines it starts. Slow: for messages only."""
-        reader = csv.reader(io.StringIO(tidy.decode(errors="replace"), newline=""), delimiter=self.layout.separator)
+        reader = csv.reader(io.StringIO(tidy.decode(errors="replace"), newline=""), delimiter=self.dialect.separator)
         line = 0
         for cells in reader:
             if cells:

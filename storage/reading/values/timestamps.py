@@ -51,7 +51,7 @@ _DIRECTIVES = {
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimestampParser:
     zone: str
     format: str | None = None  # as the setting `time_format`; None reads every spelling that has one meaning
 
@@ -125,7 +125,7 @@ class Clock:
         if "name" in fields.columns:
             month = to_numpy(pc.index_in(fields.columns["name"], value_set=strings(_MONTHS))).astype(np.int64) + 1
         year = np.where(fields.has("year", r"^\d\d$"), year + np.where(year < 69, 2000, 1900), year)
-        wall = civil.add(civil.date_seconds(year, month, fields.number("day")), fields.clock())
+        wall = civil.add(civil.date_seconds(year, month, fields.number("day")), fields.timestamps())
         offset = (fields.number("zh") * 3600 + fields.number("zm") * 60) * np.where(fields.has("sign", "-"), -1, 1)
         zoned = fields.has("zone", ".") | fields.has("sign", ".")
         return np.where(zoned, civil.add(wall, -offset), civil.wall_to_instant(wall, self.zone))
@@ -147,7 +147,7 @@ class _Fields:
             return np.zeros(self.rows, np.int64)
         return to_numpy(pc.ascii_lpad(self.columns[name], 1, "0").cast(pa.int64()))
 
-    def clock(self) -> np.ndarray:
+    def timestamps(self) -> np.ndarray:
         hour = self.number("hour")
         morning = self.has("ampm", "a") | self.has("half", "上")
         afternoon = self.has("ampm", "p") | self.has("half", "下")
@@ -172,7 +172,7 @@ def _clock_texts(array: pa.Array) -> pa.Array:
     digits = matching(array, r"^\d{1,6}(\.0+)?$")
     seconds = civil.compact_clock(to_numpy(_whole(only(array, digits)), -1))
     chosen = matching(array, f"^{CLOCK}$") & ~digits & ~matching(array, r"[z+-]|utc|gmt|^\d+\.\d+$")
-    seconds[chosen] = _Fields(array.filter(from_numpy(chosen)), CLOCK).clock()
+    seconds[chosen] = _Fields(array.filter(from_numpy(chosen)), CLOCK).timestamps()
     return _nullable(seconds)
 
 
