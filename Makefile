@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PACKAGES := conf jobs report storage training udfs
+KERNEL_TESTS := tests/unit tests/integration/tables tests/integration/methods/test_tp2e.py \
+	tests/integration/runs/test_reprocessing.py
 
-.PHONY: setup demo test test-acceptance bench dist cluster-test lint lock
+.PHONY: setup demo test test-quick test-kernels test-acceptance bench dist cluster-test lint lock
 
 setup: $(READY)
 
@@ -20,6 +22,14 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest
+
+test-quick: $(READY)
+	$(BIN)/python -m pytest tests/unit
+
+# numba's cache doesn't tell checked code from unchecked, so this has one of its own, made afresh.
+test-kernels: $(READY)
+	rm -rf build/checked-kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath build/checked-kernels) $(BIN)/python -m pytest $(KERNEL_TESTS)
 
 test-acceptance: $(READY)
 	$(BIN)/python -m pytest tests/acceptance

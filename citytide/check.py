@@ -4,10 +4,12 @@ from textwrap import indent
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
+from citytide.conf.roles import DATED, INPUTS
 from citytide.conf.settings import Config
-from citytide.planning.plan import is_current, lineage, needs, unmet_requirement, was_read_from
+from citytide.conf.tables import STEPS
+from citytide.planning.plan import needs, unmet_requirement
 from citytide.planning.reasons import days_kept, why_stale
-from citytide.planning.steps import DATED, STEPS
+from citytide.planning.staleness import is_current, lineage, was_read_from
 from citytide.storage.key import key_fingerprint, load_key
 from citytide.storage.reading import open_input
 from citytide.storage.reading.extent import extent_of, require_overlap
@@ -16,8 +18,6 @@ from citytide.storage.reading.masking import file_names_masked, mask_file_names
 from citytide.storage.reading.repeats import name_repeats
 from citytide.storage.store import Store
 from citytide.training import METHODS
-
-_LARGE = ("signalling", "taxis", "trips", "flows", "transfers", "pois")
 
 
 def check(config: Config) -> tuple[str, bool]:
@@ -35,7 +35,7 @@ def check(config: Config) -> tuple[str, bool]:
                     source = open_input(config, name)
                     found.append(str(source.describe()))
                     found += [mask_file_names(config, name_repeats(source.repeats))] if source.repeats else []
-                    if name not in _LARGE:
+                    if not INPUTS[name].is_large:
                         source.table()  # raises as a run would
                     extent = extent_of(source)
                     found += [mask_file_names(config, line) for line in extent.lines(config.timezone)]
@@ -62,7 +62,7 @@ def _states(config: Config) -> dict[str, str]:
         if reason := unmet_requirement(config, name):
             states[name] = f"skip: {reason}"
             continue
-        keyed = name in STEPS and STEPS[name].keyed and store.manifest(name)
+        keyed = name in STEPS and STEPS[name].is_private and store.manifest(name)
         made_from = lineage(config, store, name, key_fingerprint(load_key(store)) if keyed else None)
         reasons = [] if is_current(config, store, name, made_from) else why_stale(store, name, made_from)
         if waiting := [table for table in needs(config, name) if not states[table].startswith("current")]:

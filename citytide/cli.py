@@ -46,6 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_dates(run, "make only these dates from the raw files, even if they are current")
     train = add(_train, "train", "train from the tables as they lie: needs neither Java nor the raw files")
     train.add_argument("targets", nargs="*", metavar="METHOD", help="default: all whose tables are there")
+    for command in (run, train):
+        command.add_argument("--force", action="store_true", help="make the targets again, even if they are current")
     add(_check, "check", "show how each input is understood, and what would run")
     forget = add(_forget, "forget", "drop dates or people from every table, and keep them out")
     _add_dates(forget, "the dates to drop")
@@ -88,6 +90,7 @@ def _run(arguments: argparse.Namespace) -> None:
         overrides=arguments.set,
         first_day=arguments.first_day,
         last_day=arguments.last_day,
+        force=arguments.force,
         tables_only=arguments.tables_only,
     )
 
@@ -95,7 +98,7 @@ def _run(arguments: argparse.Namespace) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     from citytide.trainer import train
 
-    train(arguments.config, *arguments.targets, overrides=arguments.set)
+    train(arguments.config, *arguments.targets, overrides=arguments.set, force=arguments.force)
 
 
 def _forget(arguments: argparse.Namespace) -> None:

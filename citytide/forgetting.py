@@ -8,13 +8,13 @@ from typing import Any
 from citytide.conf.dates import day_range
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
+from citytide.conf.tables import STEPS
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.file_index import indexes_of, name_days
 from citytide.jobs.known_users import known_users
 from citytide.outputs import pseudonyms
 from citytide.planning.builder import update_table
 from citytide.planning.plan import make_plan, unmet_requirement
-from citytide.planning.steps import STEPS
 from citytide.progress import log, progress
 from citytide.storage.privacy.forgotten import Forgotten
 from citytide.storage.reading.id_lists import read_ids
@@ -38,7 +38,7 @@ def forget(
     `people` may be the Path of a file of ids. If none of them is in the tables, nothing is forgotten, and it raises.
     Earlier versions of the tables are deleted at once. The next `run` trains the methods again.
     """
-    job, dates = Job(load_config(config, overrides)), day_range(first_day, last_day)
+    job, dates = Job.of(load_config(config, overrides)), day_range(first_day, last_day)
     where = f" in {people}" if isinstance(people, Path) else ""
     if isinstance(people, Path):
         people = read_ids(job.config, str(people))
@@ -51,7 +51,7 @@ def forget(
     built = [table for table in STEPS if store.manifest(table)]
     if not built:
         raise CitytideError(f"{store.root} holds no tables, so there is nothing to forget. Check `output`.")
-    if stranded := [table for table in built if STEPS[table].keyed and unmet_requirement(job.config, table)]:
+    if stranded := [table for table in built if STEPS[table].is_private and unmet_requirement(job.config, table)]:
         raise CitytideError(f"{store.folder(stranded[0])} was made from an input that is not configured. Add it again.")
     with file_names_masked(job.config), progress(), store.locked():
         before = Forgotten.of(store)
@@ -92,5 +92,5 @@ def _matched(job: Job, users: set[int], earlier: set[int], where: str) -> str:
 
 
 def _days_read(job: Job, tables: list[str]) -> set[int]:
-    indexes = (index for table in tables for index in indexes_of(job.store.committed(table)))
+    indexes = (index for table in tables for index in indexes_of(job.store, table).values())
     return {half // 2 for index in indexes for half, stamp in index.made.items() if stamp[0]}

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from citytide import udfs
 from citytide.conf.settings import Spark
 from citytide.jobs.simulation import simulate
 from citytide.jobs.simulation.frame import date_of
@@ -17,6 +18,8 @@ from citytide.storage.store import replacing
 
 def prepare() -> None:
     fetch_sedona()
+    for compiled in Path(udfs.__file__).parent.rglob("*.nb[ic]"):  # numba misses a change to what a kernel calls
+        compiled.unlink()
     with replacing(CLASS_ARCHIVE) as archive:
         context = spark_context(sedona=True, archive_to=archive)
         compile_kernels()

@@ -4,14 +4,15 @@ import multiprocessing
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import ConfigLike, load_config
 from citytide.conf.settings import Config
-from citytide.planning.plan import fingerprint, is_current, lineage, needs
+from citytide.planning.plan import needs
+from citytide.planning.staleness import fingerprint, is_current, lineage
 from citytide.progress import log, progress
 from citytide.storage.key import KEY_VARIABLE
 from citytide.storage.store import Store
@@ -20,7 +21,7 @@ from citytide.training import METHODS, pinned
 Launch = Callable[[Config, Store, dict[str, str]], list[str]]  # trains these methods, by fingerprint; returns faults
 
 
-def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> Path | str:
+def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = (), force: bool = False) -> Path | str:
     """Train from the tables as they lie, and write the report; by default, each method whose tables are there.
 
     It needs no Java, raw input, pseudonym key or `private/`. Under torchrun, call it on every rank.
@@ -29,7 +30,7 @@ def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> P
     config = load_config(config, overrides)
     store = Store(config.output)
     if "TORCHELASTIC_RUN_ID" not in os.environ:
-        _train_and_report(config, store, methods, None)
+        _train_and_report(config, store, methods, None, force)
         return store.root
     from citytide.training import distributed, loop
 
@@ -37,16 +38,16 @@ def train(config: ConfigLike, *methods: str, overrides: Iterable[str] = ()) -> P
         if rank:
             loop.follow()
         else:
-            _train_and_report(config, store, methods, _in_this_process)
+            _train_and_report(config, store, methods, _in_this_process, force)
     return store.root
 
 
-def _train_and_report(config: Config, store: Store, asked: Sequence[str], launch: Launch | None) -> None:
+def _train_and_report(config: Config, store: Store, asked: Sequence[str], launch: Launch | None, force: bool) -> None:
     from citytide.report import write_report
 
     methods, config = _possible(config, store, asked), pinned(config)
     with progress(), store.locked():
-        fault = train_stale(config, store, methods, launch)
+        fault = train_stale(config, store, methods, launch, methods * force)
         log.info(f"Report: {write_report(config, store)}")  # also after a fault, for the methods that did train
     if fault:
         raise CitytideError(fault)
@@ -56,12 +57,12 @@ def _possible(config: Config, store: Store, asked: Sequence[str]) -> list[str]:
     for method in asked:
         if method not in METHODS:
             raise CitytideError(unknown_name("method", method, list(METHODS)))
-        if reason := METHODS[method].missing(config):
-            raise CitytideError(f"Cannot train {method}: {reason} among the `inputs`.")
         for table in needs(config, method):
             store.committed(table)
+        if _lacks_labels(config, method):
+            raise CitytideError(f"Cannot train {method}: it needs labels among the `inputs`.")
     methods = list(dict.fromkeys(asked)) or [
-        name for name in METHODS if not METHODS[name].missing(config) and all(map(store.manifest, needs(config, name)))
+        name for name in METHODS if all(map(store.manifest, needs(config, name))) and not _lacks_labels(config, name)
     ]
     if not methods:
         raise CitytideError(
@@ -71,13 +72,19 @@ def _possible(config: Config, store: Store, asked: Sequence[str]) -> list[str]:
     return methods
 
 
-def train_stale(config: Config, store: Store, methods: list[str], launch: Launch | None = None) -> str | None:
+def _lacks_labels(config: Config, method: str) -> bool:
+    return "labels" in needs(config, method) and not config.inputs.labels
+
+
+def train_stale(
+    config: Config, store: Store, methods: list[str], launch: Launch | None = None, forced: Collection[str] = ()
+) -> str | None:
     """Returns what went wrong, if anything."""
     stale = {}
     for method in methods:
         made_from = lineage(config, store, method)
         required = [table for table in needs(config, method) if table not in METHODS[method].may_be_empty]
-        if is_current(config, store, method, made_from):
+        if method not in forced and is_current(config, store, method, made_from):
             log.info(f"{method}: current")
         elif empty := [table for table in required if not store.committed(table).rows]:
             log.info(f"{method}: not trained, because {empty[0]} is empty")

@@ -4,13 +4,13 @@ import codecs
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, create_model, field_validator, model_validator
 
 from citytide.conf.base import Location, Settings, unknown_name
-from citytide.conf.roles import ROLES
+from citytide.conf.roles import INPUTS
 
 TIME_FORMATS = ("day_first", "month_first", "epoch_s", "epoch_ms", "excel")
 
@@ -97,23 +97,23 @@ class Input(Settings):
             raise ValueError(f"unknown time zone '{name}'; write one such as UTC or Asia/Shanghai") from None
 
 
-class Inputs(Settings):
-    signalling: Input | None = None
-    towers: Input | None = None
-    taxis: Input | None = None
-    trips: Input | None = None
-    flows: Input | None = None
-    transfers: Input | None = None
-    pois: Input | None = None
-    stops: Input | None = None
-    labels: Input | None = None
-    attributes: Input | None = None
+class _Inputs(Settings):
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Input | None: ...
 
     @field_validator("*")
     @classmethod
     def _known_roles(cls, given: Input | None, info: ValidationInfo) -> Input | None:
-        known = ROLES[str(info.field_name)].all
+        known = INPUTS[str(info.field_name)].all
         for role in given.columns if given else ():
             if role not in known:
                 raise ValueError(unknown_name("role", role, list(known)) + " (`columns` is written role: column)")
         return given
+
+
+if TYPE_CHECKING:
+    Inputs = _Inputs
+else:
+    _FIELDS = {name: (Input | None, None) for name, kind in INPUTS.items() if kind.is_listed}
+    Inputs = create_model("Inputs", __base__=_Inputs, **_FIELDS)

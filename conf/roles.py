@@ -1,16 +1,24 @@
-"""The roles of each input, and the column names that are recognised without a `columns` entry."""
+"""Each kind of input, the roles that its columns play, and the column names recognised without a `columns` entry."""
 
 import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 
 @dataclass(frozen=True)
-class Roles:
-    required: tuple[str, ...] = ()
+class InputKind:
+    required: tuple[str, ...] = ()  # roles
     one_of: tuple[tuple[str, ...], ...] = ((),)  # one of these groups must be whole
     optional: tuple[str, ...] = ()
+    own_id: str | None = None  # the role that a column called `id` plays; elsewhere it may just number the rows
+    is_listed: bool = True  # under `inputs`
+    is_large: bool = False  # tasks read it, where the driver reads the others whole
+    is_dated: bool = False  # it is taken in day by day, and its days outlive its files
+    is_records: bool = False  # a row to a line, and about people
+    is_traces: bool = False  # shuffled by user, which sets repeated records aside
+    outage_floor: float = 0.2  # of an hour's usual count; demand for trips swings widely
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -25,24 +33,30 @@ class Roles:
 POINT = ("lon", "lat")
 POINTS = (POINT, ("origin_lon", "origin_lat"), ("destination_lon", "destination_lat"))
 
-ROLES = {
-    "signalling": Roles(("user", "time"), (POINT, ("tower",)), ("end",)),
-    "towers": Roles(("tower", *POINT), optional=("valid_from", "valid_to")),
-    "taxis": Roles(("vehicle", "time", *POINT, "occupied")),
-    "trips": Roles((), (POINTS[1] + POINTS[2], ("origin", "destination")), ("start", "end", "user", "count")),
-    "flows": Roles(("region", "arrivals", "departures"), (("time",), ("weekday", "hour"))),
-    "transfers": Roles(("hour", "origin", "destination", "rate")),
-    "pois": Roles(("category",), (("geometry",), POINT, ("region",)), ("count",)),
-    "stops": Roles(POINT, optional=("stop",)),
-    "labels": Roles(("label",), (("geometry",), POINT, ("region",)), ("fold",)),
-    "attributes": Roles(("region", "category", "count")),
-    "regions": Roles(("region", "geometry")),
-    "boundary": Roles(("geometry",)),
-    "exclude": Roles(("geometry",)),
-    "people": Roles(("user",)),  # to forget
+_PLACED = (("geometry",), POINT, ("region",))
+_Records = partial(InputKind, is_large=True, is_dated=True, is_records=True)
+
+INPUTS = {
+    "signalling": _Records(("user", "time"), (POINT, ("tower",)), ("end",), is_traces=True, outage_floor=0.5),
+    "towers": InputKind(("tower", *POINT), optional=("valid_from", "valid_to"), own_id="tower"),
+    "taxis": _Records(("vehicle", "time", *POINT, "occupied"), is_traces=True),
+    "trips": _Records((), (POINTS[1] + POINTS[2], ("origin", "destination")), ("start", "end", "user", "count")),
+    "flows": InputKind(
+        ("region", "arrivals", "departures"), (("time",), ("weekday", "hour")), is_large=True, is_dated=True
+    ),
+    "transfers": InputKind(("hour", "origin", "destination", "rate"), is_large=True),
+    "pois": InputKind(("category",), _PLACED, ("count",), is_large=True),
+    "stops": InputKind(POINT, optional=("stop",), own_id="stop"),
+    "labels": InputKind(("label",), _PLACED, ("fold",)),
+    "attributes": InputKind(("region", "category", "count")),
+    "regions": InputKind(("region", "geometry"), own_id="region", is_listed=False),
+    "boundary": InputKind(("geometry",), is_listed=False),
+    "exclude": InputKind(("geometry",), is_listed=False),
+    "people": InputKind(("user",), is_listed=False),  # to forget
 }
 
-RECORD_INPUTS = frozenset({"signalling", "taxis", "trips"})  # a row to a line, and about people
+DATED = tuple(name for name, kind in INPUTS.items() if kind.is_dated)
+RECORD_INPUTS = tuple(name for name, kind in INPUTS.items() if kind.is_records)
 PERSONAL = frozenset({"user", "vehicle"})
 TIMES = frozenset({"time", "start", "end", "valid_from", "valid_to"})
 COORDINATES = frozenset(role for point in POINTS for role in point)
@@ -95,7 +109,6 @@ _SYNONYMS = {
     "stop": "stopid stationid station 站点编号 站点",
     "geometry": "geom wkt thegeom wkb wkbgeometry geometrywkt",
 }
-_OWN_ID = {"towers": "tower", "stops": "stop", "regions": "region"}
 DATE_NAMES = ("date", "day", "days", "dt", "日期")
 
 
@@ -108,6 +121,6 @@ def plain_name(name: str) -> str:
 def synonyms(name: str, role: str) -> list[list[str]]:
     """The columns that may play `role` in the input `name`, best first."""
     names = [plain_name(role), *_SYNONYMS.get(role, "").split()]
-    if _OWN_ID.get(name) == role:  # elsewhere `id` may just number the rows
+    if INPUTS[name].own_id == role:
         names += ["id", "编号", "code", "name", "名称"]
     return [name.split("+") for name in names]

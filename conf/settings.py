@@ -1,5 +1,6 @@
 """A city's configuration."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -8,11 +9,13 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from citytide.conf.base import Location, Settings, unknown_name
 from citytide.conf.inputs import Input, Inputs
 from citytide.conf.methods.attstfn import Attstfn, Transfers
+from citytide.conf.methods.declaration import Method, MethodSettings
 from citytide.conf.methods.dpmm import Dpmm
 from citytide.conf.methods.embedding import Embedding, Nodes
 from citytide.conf.methods.fusion import Change, Fusion
-from citytide.conf.methods.scoring import Models, Scoring, Ufai
+from citytide.conf.methods.scoring import ModelUri, Scoring
 from citytide.conf.methods.tp2e import Tp2e
+from citytide.conf.methods.ufai import Ufai
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
 TripSource = Literal["signalling", "trips", "taxis"]
@@ -146,7 +149,7 @@ class Config(Settings):
     transfers: Transfers = Transfers()
     attstfn: Attstfn = Attstfn()
     change: Change = Change()
-    models: Models = Models()
+    models: dict[str, ModelUri | None] = {}  # a method that is given one labels with it, and doesn't train
     report: Report = Report()
     mlflow: Tracking = Tracking()
     spark: Spark = Spark()
@@ -160,6 +163,16 @@ class Config(Settings):
             close = [zone for zone in sorted(available_timezones()) if name.lower() in zone.lower()]
             raise ValueError(unknown_name("time zone", name, close[:8] or ["names such as Asia/Shanghai"])) from None
         return name
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _reusable(cls, models: Any) -> Any:
+        for name in models if isinstance(models, dict) else ():
+            if name not in METHODS:
+                raise ValueError(unknown_name("method", str(name), list(METHODS)))
+            if reason := METHODS[name].no_reuse:
+                raise ValueError(f"the {name} has no model to reuse: {reason}. Leave `{name}` out, and it trains")
+        return models
 
     @field_validator("holidays", mode="before")
     @classmethod
@@ -183,6 +196,25 @@ class Config(Settings):
             reading = regions.model_dump(include={"path", "crs", "header", "layer", "encoding"})
             return Input(**reading, columns={"region": regions.id} if regions.id else {})
         return getattr(self if name in ("boundary", "exclude") else self.inputs, name)
+
+    def settings_of(self, method: str) -> tuple[str, ...]:
+        """Those that its result and its runs depend on."""
+        return (
+            method,
+            *METHODS[method].settings,
+            "seed",
+            "privacy",
+            "mlflow.uri",
+            "mlflow.experiment",
+            "mlflow.model_prefix",
+        )
+
+    def values_of(self, names: Iterable[str]) -> dict[str, Any]:
+        """Of groups of settings, or of single ones such as stays.radius_m."""
+        wanted: dict[str, Any] = {}
+        for group, _, setting in (name.partition(".") for name in names):
+            wanted[group] = {*wanted.get(group, ()), setting} if setting else True
+        return self.model_dump(mode="json", include=wanted)
 
     @property
     def min_people(self) -> float:
@@ -216,3 +248,10 @@ class Config(Settings):
         """The inputs that yield trips, the one that feeds the aggregates first."""
         sources: list[TripSource] = ["signalling", "trips", "taxis"]
         return sorted((name for name in sources if self.input(name)), key=lambda name: name != self.trips.source)
+
+
+METHODS: dict[str, Method] = {
+    name: field.default.method
+    for name, field in Config.model_fields.items()
+    if isinstance(field.default, MethodSettings)
+}

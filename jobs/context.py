@@ -3,17 +3,18 @@
 import errno
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.conf.tables import FORMAT_VERSION
+from citytide.conf.tables.declaration import Metadata
+from citytide.storage.commit.manifests import Lineage
+from citytide.storage.digests import digest
 from citytide.storage.key import load_key
 from citytide.storage.privacy.forgotten import Forgotten
 from citytide.storage.privacy.scratch import remove_abandoned, scratch_folder
@@ -25,24 +26,45 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-@dataclass
-class Job:
-    config: Config
-    cleanup: ExitStack | None = None  # closed when the table is built; a lazy DataFrame has no such moment
-    dates: range | None = None  # the only local days, counted from 1970, to make from raw files
-    withdrawn: set[str] = field(default_factory=set)  # the keys of raw files to take out
-    opened: set[str] = field(default_factory=set)  # inputs, in this run
-    lineage: dict[str, Any] = field(default_factory=dict)  # of the table that is being built
-    redone: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # each input's half days, in this run
-    unfinished: bool = False  # the table needs another round
-    outdated: bool = False  # some of its days are still stale
+_Metadata = TypeVar("_Metadata", bound=Metadata)
 
-    def earlier_facts(self, table: str) -> dict[str, Any]:
-        """Of the committed table, if it can be built on."""
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, besides bringing the tables up to date."""
+
+    dates: range | None = None  # the only local days, counted from 1970, to make from raw files
+    withdrawn: frozenset[str] = frozenset()  # the keys of raw files to take out
+    force: bool = False  # make again all that can be
+
+
+@dataclass(frozen=True)
+class Job:
+    """The builder makes a copy for each round of each table."""
+
+    config: Config
+    store: Store
+    request: Request = Request()
+    lineage: Lineage = field(default_factory=Lineage)  # of the table that is being built
+    made: Mapping[str, Collection[int]] = field(default_factory=dict)  # each input's half days, in earlier rounds
+    cleanup: ExitStack | None = None  # closed when the round ends; a lazy DataFrame has no such moment
+
+    @classmethod
+    def of(cls, config: Config) -> "Job":
+        return cls(config, Store(config.output))
+
+    def can_build_on(self, table: str) -> bool:
         manifest = self.store.manifest(table)
-        if manifest and manifest.format_version == FORMAT_VERSION and self.store.holds(table, manifest.fingerprint):
-            return manifest.facts
-        return {}
+        return bool(manifest and self.store.holds(table, manifest.fingerprint))
+
+    def earlier(self, table: str, kind: type[_Metadata]) -> _Metadata:
+        """The committed table's metadata if it is whole, and otherwise that of an empty one."""
+        return self.store.metadata(table, kind) if self.can_build_on(table) else kind()
+
+    def stamp(self, *made_from: Any) -> str:
+        """Of a partition. A step's first version adds nothing, so the stamps of release 0.2.0 hold."""
+        version = self.lineage["version"]
+        return digest(*made_from, *[version] * (version > 1))
 
     @cached_property
     def forgotten(self) -> Forgotten:
@@ -53,10 +75,6 @@ class Job:
         if self.cleanup is None or not re.fullmatch(r"local(\[.*])?", str(self.context.master)):
             return None
         return self.cleanup.enter_context(_scratch(_scratch_parent(self.context)))
-
-    @cached_property
-    def store(self) -> Store:
-        return Store(self.config.output)
 
     @cached_property
     def key(self) -> bytes:
@@ -117,6 +135,17 @@ def _share_s3_settings(context: "SparkContext") -> None:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """Of one dated input, after a round."""
+
+    input: str
+    made: range  # half days
+    has_more: bool  # this run needs another round
+    has_stale: bool  # some days are still stale, perhaps outside the dates asked for
+
+
+@dataclass(frozen=True)
 class Built:
     files: dict[str, int]
-    facts: dict[str, Any] = field(default_factory=dict)
+    metadata: Metadata = field(default_factory=Metadata)
+    progress: Sequence[Progress] = ()

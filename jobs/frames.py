@@ -1,5 +1,7 @@
 """The jobs as plain functions from Spark DataFrames to a Spark DataFrame, for notebooks with their own session.
 
+Each calls the function that its table's `build` does.
+
 `config` is a YAML file, a mapping or a loaded configuration. Columns are found as for the input of the same name.
 Results are lazy and nothing is committed: cache one that you use twice. People and dates that were forgotten in the
 configuration's `output` are left out.
@@ -8,7 +10,6 @@ configuration's `output` are left out.
 from functools import reduce
 from operator import or_
 
-import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -24,19 +25,16 @@ from citytide.jobs.incremental.stored_stays import stays_array, stays_table
 from citytide.jobs.inputs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.inputs.input_rdd import FrameInput, task_count
 from citytide.jobs.shared.local_days import LocalDays
-from citytide.jobs.shared.locating import city_centre, make_locator
+from citytide.jobs.shared.locating import city_centre, make_locator, region_polygons
 from citytide.jobs.spark.bridge import to_frame, to_tables
 from citytide.jobs.tables.flows import flows_of_trips
 from citytide.jobs.tables.labels import join_labels as labels
 from citytide.jobs.tables.region_weeks import crowd_weeks
-from citytide.jobs.tables.regions import region_polygons
+from citytide.jobs.tables.stays import stays_of
 from citytide.jobs.tables.stays.anchors import AnchorFinder
+from citytide.jobs.tables.trips import fares_of
 from citytide.udfs.geo.locators import Locator
-from citytide.udfs.mobility.fares import find_fares
-from citytide.udfs.mobility.stays import rules_from
-from citytide.udfs.mobility.trip_rows import fares_table, trips_between
-from citytide.udfs.mobility.windows import context_days_for, find_stays
-from citytide.udfs.records.cleaning import CleaningCounts
+from citytide.udfs.mobility.trip_rows import trips_between
 from citytide.udfs.time.timeline import ALWAYS, Spans, midnight
 
 __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
@@ -44,26 +42,14 @@ __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "st
 
 def stays(signalling: DataFrame, config: ConfigLike) -> DataFrame:
     by_user, locator = _shuffled(signalling, "signalling", "stays", config)
-    rules, timeline = rules_from(by_user.days.config.stays), by_user.days.timeline
-    reach = context_days_for(rules, by_user.has_extra)
-
-    def find(_: int, records: np.ndarray, bounds: np.ndarray, cleaning: CleaningCounts) -> pa.Table:
-        return stays_table(find_stays(records, bounds, ALWAYS[0], reach, rules, timeline, cleaning), locator)
-
-    found = by_user.map(find, by_user.days)
+    found = stays_of(by_user, by_user.days).map(lambda own: stays_table(own.stays, locator))
     return _remembered(to_frame(signalling.sparkSession, found, SCHEMAS["stays"]), config)
 
 
 def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
     """Taxi fares, as rows of `trips`."""
     by_user, locator = _shuffled(taxis, "taxis", "trips", config)
-    limit, timeline = by_user.days.config.stays.max_records_per_day, by_user.days.timeline
-    found = by_user.map(
-        lambda _, records, bounds, cleaning: fares_table(
-            find_fares(records, bounds, limit, timeline, cleaning), locator
-        ),
-        by_user.days,
-    )
+    found = fares_of(by_user, by_user.days, locator).map(lambda own: own[1])
     return _remembered(to_frame(taxis.sparkSession, found, SCHEMAS["trips"]), config)
 
 
@@ -71,7 +57,7 @@ def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
     settings, stays = load_config(config), _remembered(stays, config)
     squares = stays.groupBy((F.floor("lon") + 0.5).alias("lon"), (F.floor("lat") + 0.5).alias("lat")).count()
     fullest = squares.orderBy(F.desc("count"), "lon", "lat").take(1)
-    centre = city_centre(Job(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
+    centre = city_centre(Job.of(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
     finder = AnchorFinder(_days(stays, settings), make_locator(settings, centre))
 
     return to_frame(
@@ -114,8 +100,7 @@ def regions(stays_or_trips: DataFrame, config: ConfigLike) -> DataFrame:
 
 
 def _shuffled(records: DataFrame, name: str, table: str, config: ConfigLike) -> tuple[ByUser, Locator]:
-    job = Job(load_config(config))
-    job.spark = records.sparkSession
+    job = Job.of(load_config(config))
     by_user = shuffle_by_user(job, FrameInput(job, name, records), _kept_spans(job))
     return by_user, make_locator(job.config, city_centre(job, table, by_user.stats.counts.centre))
 
@@ -132,7 +117,7 @@ def _kept_spans(job: Job) -> Spans:
 
 
 def _remembered(frame: DataFrame, config: ConfigLike) -> DataFrame:
-    job = Job(load_config(config))
+    job = Job.of(load_config(config))
     if job.forgotten.people and "user" in frame.columns:
         people = frame.sparkSession.createDataFrame(pa.table({"user": pa.array(job.forgotten.people, pa.int64())}))
         frame = frame.join(F.broadcast(people), "user", "left_anti").select(frame.columns)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from itertools import cycle
 
+from citytide.conf.methods.declaration import NO_DATA
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 
-NO_DATA = "#E3E3E3"
 # Okabe and Ito's palette, then Paul Tol's muted one: both are made for colour-blind readers.
 _PALETTE = (
     *("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#000000"),

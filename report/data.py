@@ -60,19 +60,24 @@ def provenance(store: Store, summaries: list[dict[str, Any]]) -> tuple[list[dict
     """The inputs and settings that the tables and results record. Folders are left out: they tell of a network."""
     lineages = [manifest.lineage for table in SCHEMAS if (manifest := store.manifest(table))]
     inputs = {}
-    for role, given in (pair for lineage in lineages for pair in lineage.get("inputs", {}).items()):
+    for name, given in (pair for lineage in lineages for pair in lineage.get("inputs", {}).items()):
         path, files = PurePosixPath(given["settings"].get("path") or given["settings"]["table"]), given["files"]
-        inputs[role] = {
-            "input": role,
-            "name": f"*{path.suffix}" if role in RECORD_INPUTS else path.name,  # a file may be named after a person
+        inputs[name] = {
+            "input": name,
+            "name": f"*{path.suffix}" if name in RECORD_INPUTS else path.name,  # a file may be named after a person
             "files": f"{len(files):,}",
             "columns": _text(given["settings"].get("columns", "")),
         }
-    settings = {name: value for made in (*lineages, *summaries) for name, value in made.get("settings", {}).items()}
-    flat = pd.json_normalize(settings, max_level=1).iloc[0].dropna() if settings else pd.Series()
+    values = {
+        f"{group}.{name}".removesuffix("."): value
+        for made in (*map(dict, lineages), *summaries)
+        for group, own in made.get("settings", {}).items()
+        for name, value in (own if isinstance(own, dict) else {"": own}).items()
+        if value is not None
+    }
     return list(inputs.values()), {
         name: PurePosixPath(value).name if name.endswith(".path") else _text(value)
-        for name, value in sorted(flat.items())
+        for name, value in sorted(values.items())
     }
 
 

@@ -27,15 +27,16 @@ def export_result(config: Config, result: str, path: Path, crs: str, at: str | N
     if suffix not in _SUFFIXES:
         raise CitytideError(f"Cannot tell what to write from the name {path.name}. End it in {', '.join(_SUFFIXES)}.")
     system, rows = _system(crs), _result(store, result)
-    if suffix != ".csv" and not (isinstance(rows, GeoDataFrame) and len(rows)):
+    if suffix != ".csv" and not len(rows):
+        raise CitytideError(f"{result} has no rows to map. Its notes in the report say why.")
+    if suffix != ".csv" and not isinstance(rows, GeoDataFrame):
         raise CitytideError(f"{result} has no shapes to map. Export it as .csv.")
     rows = _frame(result, rows, at, suffix in (".png", ".svg"))
     if suffix in (".png", ".svg"):
         from citytide.report.charts.picture import picture
-        from citytide.report.colours import city_uses
 
         title = ", ".join(filter(None, (result, at, "simulated" * config.simulated)))
-        contents = {path: picture(_labelled(result, rows), title, city_uses(store), suffix == ".png")}
+        contents = {path: picture(*_coloured(store, result, rows), title, suffix == ".png")}
     else:
         rows = _projected(rows, system, crs) if isinstance(rows, GeoDataFrame) else rows
         contents = {path: as_csv(_flat(rows))} if suffix == ".csv" else _gis_files(rows, path)
@@ -74,12 +75,18 @@ def _frame(result: str, rows: pd.DataFrame, at: str | None, just_one: bool) -> p
     )
 
 
-def _labelled(result: str, rows: GeoDataFrame) -> GeoDataFrame:
-    if "changed" in rows:
-        return rows.assign(label=rows["changed"].map({True: "changed", False: "no change found"}))
+def _coloured(store: Store, result: str, rows: GeoDataFrame) -> tuple[GeoDataFrame, dict[str, str]]:
+    """As in the report."""
+    from citytide.report.colours import city_uses, colours
+    from citytide.report.map.layers import further_maps
+
+    method, _, own = result.partition("_")
+    for declared, shown in further_maps(store, method):
+        if declared.result == own:
+            return shown, declared.colours
     if "label" not in rows:
         raise CitytideError(f"{result} has no labels to colour a picture by. Export it as .gpkg or .csv.")
-    return rows
+    return rows, colours(rows["label"], city_uses(store))
 
 
 def _system(crs: str) -> str | CRS:

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.settings import Config
+from citytide.conf.settings import METHODS, Config
 from citytide.report.charts.figures import comparison, confusion_and_roc, quality_by_day
 from citytide.report.colours import city_uses
 from citytide.report.data import daily_counts, input_summaries, provenance
@@ -59,8 +59,8 @@ def notebook_map(config: Config) -> NotebookMap:
 
 
 def _methods(store: Store) -> list[str]:
-    order = {name: place for place, name in enumerate(Config.model_fields)}  # as the methods' settings are listed
-    return sorted(published_methods(store), key=lambda method: order.get(method, 0))
+    published = published_methods(store)
+    return [method for method in METHODS if method in published]
 
 
 def _render(template: str, config: Config, **values: Any) -> str:

@@ -57,7 +57,7 @@ def write_result(
             and _stamp_of(path) == {}
             and _is_cut_short(path, b"PAR1")
         )
-        if path.name in present and not (_stamp_of(path) or _predates_stamps(earlier) or is_damaged):
+        if path.name in present and not (_stamp_of(path) or is_damaged):
             raise foreign(path)
     stamp = {"format_version": FORMAT_VERSION, "fingerprint": summary["fingerprint"]}
     for name, frame in frames.items():
@@ -115,10 +115,6 @@ def _stamp_of(path: Location) -> dict[str, Any] | None:
             return {}
 
 
-def _predates_stamps(summary: dict[str, Any] | None) -> bool:
-    return summary is not None and "format_version" not in summary
-
-
 def _own_summary(store: Store, method: str) -> dict[str, Any] | None:
     try:
         summary = json.loads(fetch(_summary_path(store, method)) or "null")
@@ -132,8 +128,7 @@ def read_summary(store: Store, method: str) -> dict[str, Any] | None:
     summary = _own_summary(store, method)
     if summary is None or (stamp := _stamp_of(result_path(store, method))) is None:
         return None
-    expected = None if _predates_stamps(summary) else summary["fingerprint"]
-    return summary if stamp.get("fingerprint") == expected else None
+    return summary if stamp.get("fingerprint") == summary["fingerprint"] else None
 
 
 def read_result(store: Store, name: str) -> "DataFrame | None":

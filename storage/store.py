@@ -9,30 +9,29 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.tables import PRIVATE, SCHEMAS, folder_of
-from citytide.storage.commit import local, vacuum
+from citytide.conf.tables import SCHEMAS, TABLES, folder_of
+from citytide.conf.tables.declaration import Metadata
+from citytide.storage.commit import vacuum
+from citytide.storage.commit.backend import Backend
 from citytide.storage.commit.draft import Draft
-from citytide.storage.commit.locking import lock
+from citytide.storage.commit.local import LocalBackend
 from citytide.storage.commit.manifests import (
     DRAFT,
-    MANIFEST,
     METADATA,
     RETIRED,
     Manifest,
     Version,
     new_folder,
-    parse_version,
-    read_version,
 )
+from citytide.storage.commit.remote import RemoteBackend
 from citytide.storage.locations import (
     Location,
-    attempting,
     each,
     fetch,
     files_under,
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 __all__ = ["Draft", "Location", "Manifest", "Store", "read_parts", "replacing"]
+_Metadata = TypeVar("_Metadata", bound=Metadata)
 
 
 class Store:
@@ -54,20 +54,15 @@ class Store:
         """`check_lock` is for a process that writes under another's lock. It raises if that has been lost."""
         self.root = locate(output)
         self.remote = not isinstance(self.root, Path)
+        self.backend: Backend = RemoteBackend() if self.remote else LocalBackend()
         self._drafts: set[Location] = set()
         self._check_lock = check_lock
-        self._manifests: dict[str, bytes | None] = {}  # under the lock, a remote one is fetched once
 
     def folder(self, table: str) -> Location:
         return self.root / folder_of(table)
 
     def _current(self, table: str) -> Version | None:
-        name = self.folder(table)
-        if isinstance(name, Path):
-            return read_version(name.parent, local.target(name))
-        if not (self._check_lock and table in self._manifests):
-            self._manifests[table] = fetch(name / MANIFEST)
-        return parse_version(name.parent, table, self._manifests[table])
+        return self.backend.current(self.folder(table))
 
     def version(self, table: str) -> Version:
         version = self._current(table)
@@ -81,6 +76,11 @@ class Store:
 
     def committed(self, table: str) -> Manifest:
         return self.version(table).manifest
+
+    def metadata(self, table: str, kind: type[_Metadata]) -> _Metadata:
+        """`kind` is the table's own class, or one of its bases."""
+        assert issubclass(TABLES[table].metadata, kind)
+        return kind.model_validate(self.committed(table).metadata)
 
     def holds(self, table: str, fingerprint: str) -> bool:
         """Whether that version of the table is committed, and none of its files has been lost or damaged since."""
@@ -127,16 +127,14 @@ class Store:
 
     def private_folder(self) -> Location:
         folder = self.root / "private"
-        if isinstance(folder, Path):
-            with attempting("write", folder):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.backend.create(folder, 0o700)
         return folder
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One run at a time. It begins by clearing what killed runs left, and the versions whose grace is over."""
-        with lock(self.root) as check:
-            self._check_lock, self._manifests = check, {}
+        with self.backend.lock(self.root) as check:
+            self._check_lock = check
             try:
                 self._vacuum()
                 yield
@@ -171,15 +169,13 @@ class Store:
         """A draft to fill and commit. If the block ends without a commit, the draft is removed."""
         name = self.folder(table)
         self._require_own(table)
-        if table in PRIVATE:
+        if TABLES[table].is_private:
             self.private_folder()
-        draft = Draft(table, name.parent / new_folder(name.parent, table))
+        draft = Draft(table, name.parent / new_folder(self.backend.versions, table))
         put(_mark(draft.folder, DRAFT), b"")
         self._drafts.add(draft.folder)
         try:
-            if isinstance(draft.folder, Path):
-                with attempting("write", draft.folder):
-                    draft.folder.mkdir()
+            self.backend.create(draft.folder)
             yield draft
         finally:
             if draft.folder in self._drafts:
@@ -189,7 +185,7 @@ class Store:
 
     def _require_own(self, table: str) -> None:
         name, current = self.folder(table), self._current(table)
-        if local.is_foreign(name, bool(current)) if isinstance(name, Path) else not current and files_under(name):
+        if self.backend.is_foreign(name, bool(current)):
             raise foreign(name)
 
     def commit(self, draft: Draft, manifest: Manifest) -> None:
@@ -206,17 +202,11 @@ class Store:
         kept = {file: draft.kept[file] for file in sorted(manifest.files.keys() - written)}
         version = Version(manifest, area, f"{draft.folder.parent.name}/{draft.folder.name}", kept)
         version = replace(version, sizes=version.sizes_now())
-        if isinstance(draft.folder, Path):
-            local.make_durable(draft.folder, manifest.files.keys() | written & {METADATA})
-        put(draft.folder / MANIFEST, text := version.to_json())
+        self.backend.seal(version)
         aside = self._retire(earlier) if earlier else None
         self.require_lock_kept()
         self._drafts.discard(draft.folder)  # a write that reports a fault may still have happened
-        if isinstance(name, Path):
-            local.switch(name, version, earlier, aside)
-        else:
-            self._manifests.pop(draft.table, None)
-            put(name / MANIFEST, text)
+        self.backend.switch(name, version, earlier, aside)
         remove(_mark(draft.folder, DRAFT))
         vacuum.vacuum_versions(vacuum.listing(area).get(draft.table, {}), version)
 
@@ -224,9 +214,8 @@ class Store:
         """Start its grace. Returns its folder, which is a new one for a table that was copied in under its name."""
         folder = version.folder
         if folder in SCHEMAS:
-            folder = new_folder(version.area, folder)
-            if self.remote:
-                put(version.area / folder / MANIFEST, version.to_json())
+            folder = new_folder(self.backend.versions, folder)
+            self.backend.set_aside(version, folder)
         put(_mark(version.area / folder, RETIRED), b"")
         return folder
 
@@ -250,7 +239,8 @@ def reading_part(path: Location) -> Iterator[None]:
         if isinstance(error, PermissionError):
             raise
         raise CitytideError(
-            f"{path} is missing or damaged. Restore it from a copy, or delete it and make it again with `citytide run`."
+            f"{path} is missing or damaged. Restore it from a copy, "
+            "or delete it and make its table again with `citytide run`."
         ) from None
 
 

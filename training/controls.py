@@ -1,6 +1,7 @@
 """Two models that see no mobility data. A method that doesn't beat them has learnt nothing from it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from citytide.training.folds import Labelled, on_sphere
 from citytide.training.outcome import LABELS, Run, Signature
-from citytide.training.scoring import class_probabilities, score
+from citytide.training.scoring import held_out_probabilities, score
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,7 @@ def control_runs(labelled: Labelled, seed: int) -> list[Run]:
     }
     runs = []
     for name, (kind, params) in controls.items():
-        probabilities = np.zeros((len(y), len(labelled.classes)))
-        for fold in labelled.folds:
-            held_out = labelled.fold == fold
-            estimator = kind(**params).fit(points[~held_out], y[~held_out])
-            probabilities[held_out] = class_probabilities(estimator, points[held_out], len(labelled.classes))
+        probabilities = held_out_probabilities(labelled, partial(kind, **params), points)
         metrics, details = score(labelled, probabilities.argmax(axis=1), probabilities, seed)
         model = Control(kind(**params).fit(points, y), labelled.classes)
         runs.append(Run(name, "control", params, metrics, details, model=model))

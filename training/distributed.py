@@ -61,9 +61,7 @@ def hear() -> Any:
     return box[0]
 
 
-def summed(tensors: list[Tensor]) -> list[Tensor]:
-    """Each tensor's sum over the ranks, in one exchange."""
-    flat = torch.cat([tensor.flatten() for tensor in tensors])
-    distributed.all_reduce(flat)
-    parts = flat.split([tensor.numel() for tensor in tensors])
-    return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+def mean(tensor: Tensor) -> Tensor:
+    """Over the ranks."""
+    distributed.all_reduce(tensor)
+    return tensor / count()

@@ -1,6 +1,7 @@
 """Which labelled regions are held out together. Neighbours resemble each other, so folds are made of blocks."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,6 +82,24 @@ def labelled_regions(
                 "Spread each class over several folds, or label regions in more parts of the city."
             )
     return Labelled(classes, rows, y, lon_lat, block, fold, len(with_data) / planned, notes)
+
+
+def cross_validated(labelled: Labelled, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Each labelled region's held-out row. `predict(held_out)` fits on the rest, and gives the rows of the mask."""
+    masks = [labelled.fold == fold for fold in labelled.folds]
+    return np.concatenate([predict(mask) for mask in masks])[np.argsort(np.argsort(labelled.fold, kind="stable"))]
+
+
+def by_members(
+    members: Sequence[Callable[[np.ndarray], np.ndarray]], x: np.ndarray, fold: np.ndarray, classes: int
+) -> np.ndarray:
+    """Probabilities from the member that never saw a row's fold, or for a row of none (-1) the mean of all."""
+    result = np.zeros((len(x), classes))
+    for index, member in enumerate(members):
+        if (rows := (fold == index) | (fold < 0)).any():
+            result[rows] += member(x[rows])
+    result[fold < 0] /= len(members)
+    return result
 
 
 def on_sphere(lon_lat: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The one training loop: AdamW on shuffled batches, stopped on checking data, on a GPU where there is one.
 
-Under torchrun each rank takes its share of every batch, and all apply the same summed gradient.
+Under torchrun each rank takes its share of every batch, through DistributedDataParallel.
 """
 
 import math
@@ -13,7 +13,8 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import AdamW
 
 from citytide.training import distributed
 
@@ -89,29 +90,26 @@ def _trainer(
     network: nn.Module, loss: Loss, training: Sequence[np.ndarray], schedule: Schedule, shared: bool
 ) -> Callable[[Tensor], list[Tensor]]:
     """A function that goes through the rows in a given order, and returns each batch's loss."""
-    where, parameters = device(), list[Tensor](network.parameters())
-    data, step = [torch.as_tensor(array) for array in training], _optimiser(parameters, schedule)
-
-    def gradients_of(rows: Tensor) -> list[Tensor]:
-        """The loss, then its gradients."""
-        value = loss(network, *(tensor[rows].to(where) for tensor in data))
-        return [value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)]
-
-    def shared_gradients(rows: Tensor) -> list[Tensor]:
-        own = rows[distributed.rank() :: distributed.count()]
-        # A rank left without a row repeats one at no weight, which keeps its random numbers in step.
-        return distributed.summed(
-            [part * (len(own) / len(rows)) for part in gradients_of(own if len(own) else rows[:1])]
-        )
+    where, data = device(), [torch.as_tensor(array) for array in training]
+    optimiser = AdamW(network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
+    trained = (
+        DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=True) if shared else network
+    )
+    rank, ranks = (distributed.rank(), distributed.count()) if shared else (0, 1)
 
     def one_pass(order: Tensor) -> list[Tensor]:
         network.train()
         losses = []
         for rows in order.split(schedule.batch_size):
-            value, *gradients = (shared_gradients if shared else gradients_of)(rows)
-            step(gradients)
-            losses.append(value)
-        return losses
+            own = rows[rank::ranks]
+            # A rank left without a row repeats one at no weight, which keeps its random numbers in step.
+            value = loss(trained, *(tensor[own if len(own) else rows[:1]].to(where) for tensor in data))
+            value = value * (ranks * len(own) / len(rows)) if shared else value  # the gradients are then averaged
+            value.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            losses.append(value.detach())
+        return list(distributed.mean(torch.stack(losses))) if shared else losses
 
     return one_pass
 
@@ -160,29 +158,3 @@ def _mean_loss(network: nn.Module, loss: Loss, arrays: Sequence[np.ndarray]) -> 
     chunks = zip(*(torch.as_tensor(array).split(_CHUNK) for array in arrays), strict=True)
     total = sum(loss(network, *(part.to(device()) for part in chunk)).item() * len(chunk[0]) for chunk in chunks)
     return total / len(arrays[0])
-
-
-def _optimiser(parameters: list[Tensor], schedule: Schedule) -> Callable[[list[Tensor]], None]:
-    """torch's AdamW in its functional form: the class imports torch's compiler, which takes longer than most fits."""
-    means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
-    steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
-
-    def step(gradients: list[Tensor]) -> None:
-        with torch.no_grad():
-            adamw(
-                parameters,
-                gradients,
-                means,
-                squares,
-                [],
-                steps,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=schedule.learning_rate,
-                weight_decay=schedule.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
-
-    return step

@@ -13,9 +13,9 @@ from typing import Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.storage.features.untimed import tables_read
 from citytide.storage.results import read_summary, write_result, write_summary
 from citytide.storage.store import Store
-from citytide.training import METHODS
 from citytide.training.outcome import Outcome, Run, Training, progress
 from citytide.training.tracking import model_files
 from citytide.training.tracking.artifacts import run_files
@@ -34,11 +34,11 @@ def run_methods(config: Config, store: Store, fingerprints: dict[str, str]) -> l
         last = logger.submit(_call, "runs", "open_experiment", config)
         for method, fingerprint in fingerprints.items():
             started = time.monotonic()
-            tables = {table: store.committed(table).content_hash for table in METHODS[method].tables(config)}
+            tables = {table: store.committed(table).content_hash for table in tables_read(config, method)}
             params = {"seed": config.seed, **dict(config.scoring)}
             module = import_module(f"citytide.training.{method}.train")
             try:
-                if METHODS[method].trains(config):
+                if not config.models.get(method):
                     model, outcome = None, module.train(config, store)
                 else:
                     model, stored = logger.submit(_call, "registry", "fetch", config, method).result()
@@ -83,7 +83,7 @@ def _write(config: Config, store: Store, training: Training, outcome: Outcome) -
     ]
     summary: dict[str, Any] = {"fingerprint": training.fingerprint, "tables": training.tables}
     summary |= {"notes": outcome.notes, "runs": runs, "model": training.model, "charts": outcome.runs[0].charts}
-    summary["settings"] = config.model_dump(mode="json", include=set(METHODS[training.method].settings) - {"mlflow"})
+    summary["settings"] = config.values_of(name for name in config.settings_of(training.method) if "mlflow" not in name)
     write_result(store, training.method, outcome.zones, summary, outcome.tables, outcome.worksheets)
 
 

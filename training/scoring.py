@@ -1,11 +1,12 @@
 """The one evaluation of held-out labels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from citytide.training.folds import Labelled
+from citytide.training.folds import Labelled, cross_validated
 
 _RESAMPLES = 2000
 _ROC_POINTS = np.linspace(0, 1, 51)
@@ -77,6 +78,12 @@ def balanced_weights(y: np.ndarray) -> np.ndarray:
     """Weights, 1 on average, under which every class counts alike, as it does in macro-F1."""
     sizes = np.bincount(y)
     return len(y) / (np.count_nonzero(sizes) * sizes[y])
+
+
+def held_out_probabilities(labelled: Labelled, make: Callable[[], Any], x: np.ndarray) -> np.ndarray:
+    """From a new scikit-learn classifier for each fold."""
+    y, classes = labelled.y, len(labelled.classes)
+    return cross_validated(labelled, lambda out: class_probabilities(make().fit(x[~out], y[~out]), x[out], classes))
 
 
 def class_probabilities(estimator: Any, x: np.ndarray, classes: int) -> np.ndarray:

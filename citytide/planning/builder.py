@@ -5,83 +5,84 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 
 from citytide.conf.errors import CitytideError
+from citytide.conf.roles import DATED
+from citytide.conf.tables import STEPS
+from citytide.conf.tables.declaration import Step
 from citytide.jobs.context import Built, Job
-from citytide.planning.plan import fingerprint, is_current, lineage
-from citytide.planning.steps import DATED, STEPS
+from citytide.planning.staleness import fingerprint, is_current, lineage
 from citytide.progress import log
-from citytide.storage.digests import digest
 from citytide.storage.key import key_fingerprint
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.store import Manifest
 
-_BOOKKEEPING = ("round", "groups", "parts", "stale", "kept", "unknown_ids", "book")
-
 
 def update_table(job: Job, name: str) -> None:
     """A large input is taken in rounds of days. Each is committed, so a run that fails goes on from there."""
-    step, started = STEPS[name], time.monotonic()
-    job.lineage = lineage(job.config, job.store, name, key_fingerprint(job.key) if step.keyed else None)
+    step, request, started = STEPS[name], job.request, time.monotonic()
+    made_from = lineage(job.config, job.store, name, key_fingerprint(job.key) if step.is_private else None)
     dated = step.dated_inputs(job.config)
-    current = is_current(job.config, job.store, name, job.lineage) and not ((job.dates or job.withdrawn) and dated)
-    log.info(f"{' and '.join(step.tables)}: {'current' if current else 'building'}")
-    for role in (role for role in dated if not job.lineage["inputs"][role]["files"]):
-        log.info(f"  {job.lineage['inputs'][role]['settings']['path']} holds no files now; its days are kept")
+    is_asked = request.force or (dated and (request.dates or request.withdrawn))
+    current = not is_asked and is_current(job.config, job.store, name, made_from)
+    log.info(f"{' and '.join(step.names)}: {'current' if current else 'building'}")
+    for given in (made_from["inputs"][own] for own in dated):
+        if not given["files"]:
+            log.info(f"  {given['settings']['path']} holds no files now; its days are kept")
     if current:
         return
+    job, made = replace(job, lineage=made_from), dict[str, set[int]]()
     _refuse_losing_days(job, name)
-    if step.keyed:
-        _start_spark(job, f"citytide.jobs.tables.{name}", "holidays")
-    results = _round(job, name)
-    while job.unfinished:
-        results = _round(job, name)
+    if step.is_private:
+        _start_spark(job, step.module, "holidays")
+    while True:
+        results = _round(replace(job, made=made), step)
+        if not any(progress.has_more for progress in results[0].progress):
+            break
+        made = {own.input: {*made.get(own.input, ()), *own.made} for own in results[0].progress}
     rows = " and ".join(f"{sum(built.files.values()):,}" for built in results)
     log.info(f"  {rows} rows in {time.monotonic() - started:.1f} s")
 
 
-def _round(job: Job, name: str) -> tuple[Built, ...]:
-    step, job.unfinished, job.outdated = STEPS[name], False, False
+def _round(job: Job, step: Step) -> tuple[Built, ...]:
     with ExitStack() as stack:
-        job.cleanup = stack
-        drafts = [stack.enter_context(job.store.drafting(table)) for table in step.tables]
+        drafts = [stack.enter_context(job.store.drafting(table)) for table in step.names]
         with _errors_from_tasks():
-            results = import_module(f"citytide.jobs.tables.{name}").build(job, *drafts)
-        for draft, built in zip(drafts, results, strict=True):
-            content = _content(job, built) if step.dated_inputs(job.config) else ""
-            made_from = f"part of {content}" if job.outdated else fingerprint(job.lineage)
-            files = built.files or draft.write_empty()
-            job.store.commit(draft, Manifest(made_from, job.lineage, files, built.facts, content=content))
+            results = import_module(step.module).build(replace(job, cleanup=stack), *drafts)
+        is_partial = any(progress.has_stale or progress.has_more for progress in results[0].progress)
+        for table, draft, built in zip(step.tables, drafts, results, strict=True):
+            assert type(built.metadata) is table.metadata
+            content = _content_hash(job, built) if step.dated_inputs(job.config) else ""
+            made_from = f"part of {content}" if is_partial else fingerprint(job.lineage)
+            files, metadata = built.files or draft.write_empty(), built.metadata.model_dump(mode="json")
+            job.store.commit(draft, Manifest(made_from, job.lineage, files, metadata, content=content))
     return results
 
 
-def _content(job: Job, built: Built) -> str:
-    """The facts say what each day was made from, so raw files that go, or are moved, change nothing downstream."""
-
-    def telling(facts: dict) -> dict:
-        return {k: telling(v) if isinstance(v, dict) else v for k, v in facts.items() if k not in _BOOKKEEPING}
-
-    return digest(telling(built.facts), job.lineage["settings"], job.lineage["tables"], job.lineage["key"])
+def _content_hash(job: Job, built: Built) -> str:
+    """The metadata says what each day was made from, so raw files that go, or are moved, change nothing downstream."""
+    return job.stamp(built.metadata.content(), job.lineage["settings"], job.lineage["tables"], job.lineage["key"])
 
 
 def _refuse_losing_days(job: Job, table: str) -> None:
-    """An input's rows start afresh if it leaves the configuration, or its table is in format 1 or has lost a file."""
+    """An input's rows start afresh if it leaves the configuration, or its table has lost a file."""
     manifest = job.store.manifest(table)
-    for role, given in manifest.lineage["inputs"].items() if manifest else ():
-        if not (manifest and role in DATED and (path := given["settings"].get("path"))):
+    for name, given in manifest.lineage["inputs"].items() if manifest else ():
+        path, is_given = given["settings"].get("path"), name in job.lineage["inputs"]
+        if name not in DATED or not path or (is_given and job.can_build_on(table)):
             continue
-        if role in job.lineage["inputs"] and job.earlier_facts(table):
-            continue
-        from citytide.jobs.incremental.file_index import InputIndex
+        from citytide.jobs.incremental.file_index import indexes_of, name_days
 
-        index = InputIndex.model_validate_json(manifest.facts["inputs"][role].get("book", "{}"))
-        if (given["files"].keys() | index.files.keys()) - file_versions(path, missing_ok=True).keys():
-            cause = "is in format 1" if manifest.format_version == 1 else "has lost or damaged files"
+        index, there = indexes_of(job.store, table)[name], file_versions(path, missing_ok=True).keys()
+        if gone := (given["files"].keys() - index.repeats.keys() - index.withdrawn.keys() | index.files.keys()) - there:
+            days = name_days({day for key in gone & index.files.keys() for day in index.files[key].days}) or "rows"
+            state = "has lost or damaged files" if is_given else f"holds the days of {name}"
             raise CitytideError(
-                f"{job.store.folder(table)} {cause if role in job.recipe['inputs'] else f'holds the days of {role}'}, "
-                f"and making it again would lose days whose raw files are gone from {path}. Restore those, choose "
-                "another `output`, or delete that folder to give the days up."
+                f"{job.store.folder(table)} {state}, "
+                f"and making it again would lose {days}, whose raw files are gone from {path}. Restore those or the "
+                "table, choose another `output`, or delete that folder to give the days up."
             )
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from citytide.planning.steps import DATED, STEPS
+from citytide.conf.roles import DATED
+from citytide.conf.tables import STEPS, TABLES
+from citytide.conf.tables.records import InputMetadata, Located
+from citytide.storage.commit.manifests import Lineage
 from citytide.storage.results import read_summary
 from citytide.storage.store import Store
 
 
-def why_stale(store: Store, name: str, now: dict[str, Any]) -> list[str]:
+def why_stale(store: Store, name: str, now: Lineage) -> list[str]:
     """`now` is what it would be made from."""
     if name not in STEPS:
         if not (summary := read_summary(store, name)):
@@ -21,26 +24,25 @@ def why_stale(store: Store, name: str, now: dict[str, Any]) -> list[str]:
     before = manifest.lineage
     reasons = [
         *_changed(before["settings"], now["settings"]),
-        *(reason for role in before["inputs"] | now["inputs"] for reason in _input(role, before, now)),
+        *(reason for given in before["inputs"] | now["inputs"] for reason in _input(given, before, now)),
         *_newer(before["tables"], now["tables"]),
-        *(f"{days} of {role} are left to make" for role, days in _days(store, name, "stale")),
+        *(f"{own.stale} of {given} are left to make" for given, own in _inputs(store, name).items() if own.stale),
     ]
-    if manifest.format_version != now["format_version"]:
-        reasons.append(f"it is in format {manifest.format_version}")
-    elif before.get("version") != now.get("version"):
-        reasons.append("an earlier citytide made it otherwise")
+    if before.get("version") != now["version"]:
+        reasons.append("an earlier citytide made it")
     elif before.get("forgotten") != now.get("forgotten"):
         reasons.append("dates or people were forgotten")
     return reasons or ["some of its files are missing or damaged, or the last run was stopped"]
 
 
 def days_kept(store: Store, name: str) -> list[str]:
-    return [f"{days} of {role} stay as they were made, with no raw files" for role, days in _days(store, name, "kept")]
+    inputs = _inputs(store, name).items()
+    return [f"{own.kept} of {given} stay as they were made, with no raw files" for given, own in inputs if own.kept]
 
 
-def _days(store: Store, name: str, kind: str) -> list[tuple[str, str]]:
-    inputs = manifest.facts.get("inputs", {}) if name in STEPS and (manifest := store.manifest(name)) else {}
-    return [(role, facts[kind]) for role, facts in inputs.items() if facts.get(kind)]
+def _inputs(store: Store, name: str) -> dict[str, InputMetadata]:
+    is_located = name in STEPS and issubclass(TABLES[name].metadata, Located) and store.manifest(name)
+    return store.metadata(name, Located).inputs if is_located else {}
 
 
 def _changed(before: Any, now: Any, *path: str) -> Iterator[str]:
@@ -55,20 +57,20 @@ def _newer(before: dict[str, str], now: dict[str, str]) -> list[str]:
     return [f"{table} is newer" for table in now if before.get(table) != now[table]]
 
 
-def _input(role: str, before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
-    old, new = before["inputs"].get(role), now["inputs"].get(role)
+def _input(given: str, before: Lineage, now: Lineage) -> Iterator[str]:
+    old, new = before["inputs"].get(given), now["inputs"].get(given)
     if not (old and new):
-        yield f"{role} was {'added' if new else 'taken out'}"
+        yield f"{given} was {'added' if new else 'taken out'}"
         return
     if "table" in new["settings"]:
-        yield f"a catalog doesn't say whether {role} changed"
+        yield f"a catalog doesn't say whether {given} changed"
         return
-    yield from _changed(old["settings"], new["settings"], role)
-    old, new = old["files"], new["files"]
+    yield from _changed(old["settings"], new["settings"], given)
+    then, files = old["files"], new["files"]
     counts = {
-        "new": len(new.keys() - old),
-        "changed": sum(old[key] != new[key] for key in old.keys() & new),
-        "gone, whose days are kept" if role in DATED else "gone": len(old.keys() - new),
+        "new": len(files.keys() - then),
+        "changed": sum(then[key] != files[key] for key in then.keys() & files),
+        "gone, whose days are kept" if given in DATED else "gone": len(then.keys() - files),
     }
     if said := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
-        yield f"files of {role}: {said}"
+        yield f"files of {given}: {said}"

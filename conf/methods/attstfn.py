@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from citytide.conf.base import Settings
+from citytide.conf.methods.declaration import Method, MethodSettings
 
 Form = Literal["series", "rows"]
 Area = Literal["diagonals", "exact"]
@@ -15,7 +16,14 @@ class Transfers(Settings):
     max_minutes: PositiveFloat = 60  # a longer wait for the next fare is a break or a change of shift
 
 
-class Attstfn(Settings):
+class Attstfn(MethodSettings):
+    method = Method(
+        "Each region's use, from where empty taxis go.",
+        lambda config: ["transfers", "regions", *["support"] * bool(config.is_tiled and config.tables_reading_inputs)],
+        ("scoring.folds", "scoring.min_events"),
+        needs_labels=True,
+    )
+
     forms: Annotated[list[Form], Field(min_length=1)] = ["series"]  # the first makes the map
     baselines: list[Baseline] = list(get_args(Baseline))  # each is trained in every form
     area: Area = "diagonals"

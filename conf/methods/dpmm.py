@@ -4,12 +4,18 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from citytide.conf.base import Settings
+from citytide.conf.methods.declaration import UNSUPERVISED, Method, MethodSettings
 
 _Grid = Annotated[tuple[Annotated[float, Field(gt=0, le=1000)], ...], Field(min_length=1)]
 
 
-class Dpmm(Settings):
+class Dpmm(MethodSettings):
+    method = Method(
+        "Activity types, from net flows and without labels.",
+        lambda config: ["regions", "flows", "support"],
+        UNSUPERVISED,
+    )
+
     # Every pair is tried, and the most probable is kept. The paper's is 0.01 and 0.01.
     alpha: _Grid = (0.001, 0.01, 0.1)
     beta: _Grid = (0.01, 1, 10)

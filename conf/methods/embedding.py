@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from citytide.conf.base import Settings
+from citytide.conf.methods.declaration import UNSUPERVISED, Method, MethodSettings
 
 
 class Nodes(Settings):
@@ -14,7 +15,18 @@ class Nodes(Settings):
     nearest_stops: Annotated[int, Field(ge=1, le=3)] | None = None  # 2, or 1 where trips begin at the stops themselves
 
 
-class Embedding(Settings):
+_TABLES = ("od", "node_support", "nodes", "node_pois", "regions", "support")
+
+
+class Embedding(MethodSettings):
+    method = Method(
+        "Types of place, from where people travel.",
+        lambda config: [*_TABLES, *["attributes"] * bool(config.inputs.attributes)],
+        UNSUPERVISED,
+        no_reuse="its network reads each node's similarity to every other node of one city and period",
+        shown_with={"flows": "flows"},
+    )
+
     types: Annotated[int, Field(ge=2, le=30)] | None = None  # by default from the gap statistic and the silhouette
     min_types: Annotated[int, Field(ge=2, le=30)] = 3  # where types shade into each other, the silhouette favours 2
     max_types: Annotated[int, Field(ge=2, le=30)] = 10

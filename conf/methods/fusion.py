@@ -1,16 +1,66 @@
 """Settings of `fusion`, and of its search for change."""
 
 from datetime import date
-from typing import Annotated, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from citytide.conf.base import Settings
+from citytide.conf.methods.declaration import NO_DATA, Layer, Method, MethodSettings
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from citytide.conf.settings import Config
 
 Family = Literal["ordered", "linear", "trees", "boosting"]  # the simplest first
 
 
-class Fusion(Settings):
+_CHANGES = {"changed": "#D55E00", "no change found": "#CFE3F0"}
+_RANKS = {"the first ten": "#882255", "the next": "#CC79A7", "labelled already": "#A9B4BD", "others": NO_DATA}
+
+
+def _tables(config: "Config") -> list[str]:
+    """Whichever the inputs allow."""
+    inputs = config.inputs
+    return [
+        *("support", "regions", "region_weeks", "flows"),
+        *["profiles", "links"] * bool(config.trip_sources),
+        *["pois"] * bool(inputs.pois),
+        *["population"] * bool(inputs.signalling),
+        *["tower_shares", "served_regions"] * config.shares_towers,
+    ]
+
+
+def _changes(change: "DataFrame", _: "DataFrame") -> "DataFrame":
+    remark = "size " + change["size"].astype(str) + ", q " + change["q_value"].astype(str)
+    return change.assign(label=change["changed"].map({True: "changed", False: "no change found"}), remark=remark)
+
+
+def _suggestions(suggested: "DataFrame", regions: "DataFrame") -> "DataFrame":
+    rank = regions["region"].map(suggested.set_index("region")["rank"]).astype(float)
+    label = regions["given_label"].notna().map({True: "labelled already", False: "others"})
+    label = label.mask(rank > 10, "the next").mask(rank <= 10, "the first ten")
+    remark = rank.map("number {:.0f}".format, na_action="ignore").fillna("")
+    return regions[["region", "geometry"]].assign(label=label, remark=remark)
+
+
+class Fusion(MethodSettings):
+    method = Method(
+        "Each region's use, from all the signals together.",
+        _tables,
+        ("scoring", "change", "dpmm"),
+        may_be_empty=("labels", "profiles", "links", "pois", "population", "served_regions"),
+        if_timed=("region_weeks", "flows"),
+        layers=(
+            Layer(
+                "change", "Change", "Where the daily rhythm changed by more than its weekly noise.", _CHANGES, _changes
+            ),
+            Layer("to_label", "Label next", "The regions whose labels would help fusion most.", _RANKS, _suggestions),
+        ),
+        shown_with={"zoneFacts": "zones"},
+    )
+
     share_towers: bool = True
     families: Annotated[list[Family], Field(min_length=1)] = list(get_args(Family))
     suggestions: Annotated[int, Field(ge=1, le=2000)] = 50

@@ -4,12 +4,18 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from citytide.conf.base import Settings
+from citytide.conf.methods.declaration import UNSUPERVISED, Method, MethodSettings
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Tp2e(Settings):
+class Tp2e(MethodSettings):
+    method = Method(
+        "What people come for, hour by hour.",
+        lambda config: ["visits", "pois", "regions", "support", *["trip_support"] * bool(config.inputs.flows)],
+        UNSUPERVISED,
+    )
+
     weekdays: Annotated[list[Annotated[int, Field(ge=0, le=6)]], Field(min_length=1)] = [0, 1, 2, 3, 4, 5, 6]
     rings: Annotated[int, Field(ge=0, le=2)] = 1
     code_size: Annotated[int, Field(ge=2, le=128)] = 16

@@ -1,4 +1,4 @@
-"""A dated input's book: which files held which days, what each half day was made from, and its counts.
+"""A dated input's index: which files held which days, what each half day was made from, and its counts.
 
 It remembers files that are gone, so their days stay current. Half days count from 1970; an odd one begins at noon.
 """
@@ -12,8 +12,10 @@ from itertools import groupby
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from citytide.storage.commit.manifests import Manifest
+from citytide.conf.tables import TABLES
+from citytide.conf.tables.records import Located
 from citytide.storage.digests import digest
+from citytide.storage.store import Store
 from citytide.udfs.records.coverage import main_days
 from citytide.udfs.time.timeline import EPOCH, HALF_DAY_S, midnight
 
@@ -37,20 +39,17 @@ class Entry(Contents):
 
 
 class InputIndex(BaseModel):
-    path: str = ""
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    context_days: int = Field(
-        0, alias="reach"
-    )  # the days on each side of a midnight that the half days beside it depend on
+    path: str = ""
+    context_days: int = Field(default=0, alias="reach")  # on each side of a midnight, that its half days depend on
     has_users: bool = False
     files: dict[str, Entry] = {}
     withdrawn: dict[str, list[int]] = {}  # the versions of files that are there, and stay out
     repeats: dict[str, tuple[str, list[int]]] = {}  # files left out, each with the one that counts and its own version
     made: dict[int, Stamp] = {}
-    kept_stale: dict[int, str] = Field(
-        {}, alias="excused"
-    )  # stale, their files gone, and left out of a run's dates: the stamp that they lack
+    versions: dict[int, int] = {}  # of the step that made each half day, where that was not the first
+    kept_stale: dict[int, str] = Field(default={}, alias="excused")  # by `--from`: the stamp that each lacks
     quarters: dict[int, list[float]] = {}  # records by fault, then the volume
     measures: dict[int, list[int]] = {}  # by half day
     intervals: dict[int, dict[int, int]] = {}  # by day
@@ -89,8 +88,12 @@ class InputIndex(BaseModel):
             if not (entry := self.files.get(key)) or (entry.version, entry.reading) != (version, reading)
         }
 
-    def enter(self, found: dict[str, Contents], listed: dict[str, list[int]], reading: str) -> None:
-        """A file that holds what one that is gone did has taken its place: it was moved, packed or converted."""
+    def enter(self, found: dict[str, Contents], listed: dict[str, list[int]], reading: str) -> set[int]:
+        """A file that holds what one that is gone did has taken its place: it was moved, packed or converted.
+
+        Returns the days that were left behind by files overwritten with later ones.
+        """
+        left_behind = set[int]()
         gone = {(entry.head, *entry.days.items()): key for key, entry in self.files.items() if key not in listed}
         for key, contents in found.items():
             version, identity = listed[key], digest(key, listed[key])
@@ -99,7 +102,9 @@ class InputIndex(BaseModel):
                 identity = before.identity
             elif before and (days := _days_left_behind(before.days, contents.days)):
                 self.files[f"{key}{_EARLIER}{before.identity}"] = before.model_copy(update={"days": days})
+                left_behind |= days.keys()
             self.files[key] = Entry(**dict(contents), version=version, reading=reading, identity=identity)
+        return left_behind
 
     def drop_days(self, days: Collection[int], listed: Collection[str]) -> None:
         """Forget that files which are gone held these days."""
@@ -120,23 +125,22 @@ def _days_left_behind(before: dict[int, int], now: dict[int, int]) -> dict[int, 
     return {day: records for day, records in before.items() if day < new.start + is_cut}
 
 
-def indexes_of(manifest: Manifest) -> list[InputIndex]:
-    return [
-        InputIndex.model_validate_json(own["book"])
-        for own in manifest.facts.get("inputs", {}).values()
-        if "book" in own
-    ]
+def indexes_of(store: Store, table: str) -> dict[str, InputIndex]:
+    """Of a committed table, by input."""
+    inputs = store.metadata(table, Located).inputs if issubclass(TABLES[table].metadata, Located) else {}
+    return {name: InputIndex.model_validate_json(own.index) for name, own in inputs.items()}
 
 
 @dataclass(frozen=True)
 class IndexStatus:
-    """The book as it stands against the files that are there now, and the settings."""
+    """The index as it stands against the files that are there now, and the settings."""
 
     index: InputIndex
     listed: Collection[str]
     forgotten: Collection[int]
     settings: str
     lookups: str  # a digest of the towers or stops; a day whose files are gone does without their changes
+    version: int = 1  # of the step
 
     @cached_property
     def records(self) -> Counter[int]:
@@ -190,13 +194,34 @@ class IndexStatus:
         is_excused = self.index.kept_stale.get(half) == own and half // 2 in self.gone
         return own != self.index.made.get(half, _EMPTY)[0] and not is_excused
 
+    def _is_of_another_version(self, half: int) -> bool:
+        return half in self.index.made and self.index.versions.get(half, 1) != self.version
+
     @property
     def stale(self) -> list[int]:
+        """A change around it, or in the step, counts only where it can be made again."""
         return [
             half
             for half, stamp in self.stamps.items()
-            if self.has_changed(half) or (stamp != self.index.made.get(half, _EMPTY) and self.is_readable(half))
+            if self.has_changed(half)
+            or (
+                (stamp != self.index.made.get(half, _EMPTY) or self._is_of_another_version(half))
+                and self.is_readable(half)
+            )
         ]
+
+    @property
+    def kept(self) -> set[int]:
+        """Those that stay as they were made, for want of raw files."""
+        older = {half for half in self.stamps if self._is_of_another_version(half) and not self.is_readable(half)}
+        return older | self.index.kept_stale.keys()
+
+    def mark_made(self, halves: range) -> None:
+        for half in halves:
+            self.index.made[half] = self.stamps[half]
+            self.index.kept_stale.pop(half, None)
+            self.index.versions.pop(half, None)
+        self.index.versions |= dict.fromkeys(halves if self.version > 1 else (), self.version)
 
 
 def half_begins(half: int, timezone: str) -> int:

@@ -1,6 +1,6 @@
-"""A table's files in groups, each of which is kept or made again as one: a day's stays, a period, a week.
+"""A table's files in partitions, each of which is kept or made again as one: a day's stays, a period, a week.
 
-A group's files are named `<group>part-<number>`. Where they hold people, the numbers are equal ranges of pseudonyms.
+A partition's files are named `<partition>part-<number>`. Where they hold people, each number is a range of pseudonyms.
 """
 
 from collections import defaultdict
@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 
+from citytide.conf.tables.declaration import Partitioned
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.file_index import runs_of
 from citytide.storage.store import Draft, Location, read_parts
@@ -23,9 +24,9 @@ def partition_of(name: str) -> str:
     return name[: name.rfind("part-")]
 
 
-def keep_partitions(job: Job, draft: Draft, groups: Iterable[str]) -> dict[str, int]:
-    """Take these groups over from the committed table."""
-    wanted, manifest = set(groups), job.store.manifest(draft.table)
+def keep_partitions(job: Job, draft: Draft, partitions: Iterable[str]) -> dict[str, int]:
+    """Take these partitions over from the committed table."""
+    wanted, manifest = set(partitions), job.store.manifest(draft.table)
     files = {name: rows for name, rows in manifest.files.items() if partition_of(name) in wanted} if manifest else {}
     if files:
         draft.keep(job.store, files)
@@ -33,10 +34,12 @@ def keep_partitions(job: Job, draft: Draft, groups: Iterable[str]) -> dict[str, 
 
 
 def keep_current(job: Job, draft: Draft, stamps: dict[str, str]) -> tuple[dict[str, int], list[int]]:
-    """Keep the groups whose stamp is as it was. Returns their files, and the others' positions among `stamps`."""
-    before = job.earlier_facts(draft.table).get("stamps", {})
-    files = keep_partitions(job, draft, (group for group, stamp in stamps.items() if before.get(group) == stamp))
-    return files, [index for index, (group, stamp) in enumerate(stamps.items()) if before.get(group) != stamp]
+    """Keep the partitions whose stamp is as it was. Returns their files, and the others' positions among `stamps`."""
+    before = {} if job.request.force and not job.made else job.earlier(draft.table, Partitioned).stamps
+    files = keep_partitions(
+        job, draft, (partition for partition, stamp in stamps.items() if before.get(partition) == stamp)
+    )
+    return files, [index for index, (partition, stamp) in enumerate(stamps.items()) if before.get(partition) != stamp]
 
 
 def week_runs(weeks: list[int]) -> Iterator[range]:
@@ -65,7 +68,7 @@ class UserRange:
 
 
 def user_ranges(table: str, located: dict[str, Location], parts: dict[str, int], buckets: int) -> list[UserRange]:
-    """The groups in `parts`, each with its number of ranges, dealt to `buckets` tasks."""
+    """The partitions in `parts`, each with its number of ranges, dealt to `buckets` tasks."""
     dealt = defaultdict(list)
     for name, path in located.items():
         if count := parts.get(partition_of(name)):

@@ -1,11 +1,11 @@
 """How `stays` lies in its files, and how later jobs read the stays of some days."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from citytide.conf.tables.records import StaysMetadata
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.partitions import UserRange, partition_of, user_ranges
 from citytide.jobs.inputs.input_rdd import task_count
@@ -24,31 +24,31 @@ _RECORDS_PER_STAY = 2  # in the memory that they take
 class StoredStays:
     files: dict[str, int]
     located: dict[str, Location]
-    facts: dict[str, Any]
+    metadata: StaysMetadata
 
     @classmethod
     def of(cls, job: Job) -> "StoredStays":
-        manifest = job.store.committed("stays")
-        return cls(manifest.files, job.store.located("stays"), manifest.facts)
+        version = job.store.version("stays")
+        return cls(version.manifest.files, version.located(), StaysMetadata.model_validate(version.manifest.metadata))
 
     def partitions_within(self, since: int, until: int) -> dict[str, int]:
-        """The groups with a stay that touches this time, and their numbers of parts."""
-        groups = self.facts.get("groups", {})
-        return {name: parts for name, (parts, first, last) in groups.items() if first <= until and last >= since}
+        """The partitions with a stay that touches this time, and their numbers of parts."""
+        partitions = self.metadata.partitions
+        return {name: parts for name, (parts, first, last) in partitions.items() if first <= until and last >= since}
 
-    def tasks_for(self, groups: dict[str, int], cores: int) -> int:
+    def tasks_for(self, partitions: dict[str, int], cores: int) -> int:
         """As the files are dealt, unless that leaves a task too many stays."""
-        rows = sum(count for name, count in self.files.items() if partition_of(name) in groups)
-        return max([task_count(_RECORDS_PER_STAY * rows, cores), *groups.values()])
+        rows = sum(count for name, count in self.files.items() if partition_of(name) in partitions)
+        return max([task_count(_RECORDS_PER_STAY * rows, cores), *partitions.values()])
 
     def ranges_within(self, since: int, until: int, cores: int) -> list[UserRange]:
-        groups = self.partitions_within(since, until)
-        return user_ranges("stays", self.located, groups, self.tasks_for(groups, cores))
+        partitions = self.partitions_within(since, until)
+        return user_ranges("stays", self.located, partitions, self.tasks_for(partitions, cores))
 
     def stamp(self, timeline: Timeline, first_day: int, end_day: int) -> str:
         """Changes whenever the stays on these days of the timeline do."""
         days = range(timeline.monday + first_day, timeline.monday + end_day)
-        return digest(self.facts["places"], [(day, self.facts["checksums"].get(str(day))) for day in days])
+        return digest(self.metadata.places, [(day, self.metadata.checksums.get(str(day))) for day in days])
 
 
 def in_order(rows: pa.Table) -> pa.Table:
@@ -85,7 +85,7 @@ def stays_table(stays: np.ndarray, locator: Locator) -> pa.Table:
 def write_by_day(
     draft: Draft, rows: pa.Table, stays: np.ndarray, timeline: Timeline, round_number: int, bucket: int
 ) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
-    """The files, and each group's first start and last end."""
+    """The files, and each partition's first start and last end."""
     start, end = stays["start"], stays["end"]
     kind = (2 * timeline.days_of(start) + (end - start > _LONG_S)).astype(np.int16)
     order = np.argsort(kind, kind="stable")
@@ -95,7 +95,7 @@ def write_by_day(
     for first, last in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
         own = order[first:last]
         day, is_long = divmod(int(kind[own[0]]), 2)
-        group = f"day={timeline.date(day)}/{'long' * is_long}{round_number}-"
-        files |= draft.write(rows.slice(first, last - first), f"{group}part-{bucket:05}")
-        extents[group] = int(start[own].min()), int(end[own].max())
+        partition = f"day={timeline.date(day)}/{'long' * is_long}{round_number}-"
+        files |= draft.write(rows.slice(first, last - first), f"{partition}part-{bucket:05}")
+        extents[partition] = int(start[own].min()), int(end[own].max())
     return files, extents

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
-from citytide.conf.tables import ENDS
+from citytide.conf.tables.records import ENDS
 from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_rdd import ROWS_PER_TASK, InputRdd
 from citytide.jobs.inputs.input_stats import StatsCollector

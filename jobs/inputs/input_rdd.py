@@ -39,9 +39,8 @@ class FileInput:
         source = replace(source, pieces=[piece for piece in source.pieces if file_key(piece.path) not in without])
         self._job, self._source = job, replace(source, pieces=source.distinct_pieces)
         self.repeats = {file_key(path): file_key(kept) for path, kept in source.repeats.items()}
-        if self.repeats and name not in job.opened:
+        if self.repeats and name in job.lineage.get("inputs", ()) and not job.made:
             log.info(f"  {name}: {mask_file_names(job.config, name_repeats(source.repeats))}")
-        job.opened.add(name)
         self.name, self.path, self.roles = name, self._source.path, self._source.roles
         self.rows = sum(piece.rows for piece in self._source.pieces)
         self._tasks: list[list[Any]] = []

@@ -12,6 +12,7 @@ import numpy as np
 from pyspark import RDD, AccumulatorParam
 
 from citytide.conf.errors import CitytideError
+from citytide.conf.roles import INPUTS
 from citytide.conf.settings import Config
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.file_index import Contents
@@ -25,9 +26,6 @@ from citytide.udfs.records.record_counts import FAULTS, QUARTER_S, UNKNOWN_PLACE
 from citytide.udfs.time.timeline import local_date, local_days
 
 MAX_SPAN_DAYS = 3660
-# Phones report at a steady rate, so half of it missing is an outage. Demand for trips swings far more.
-_OUTAGE_FLOOR = {"signalling": 0.5}
-_DEMAND_OUTAGE_FLOOR = 0.2
 _MAX_UNPLACED_SHARE = 0.5
 
 
@@ -39,11 +37,6 @@ class InputStats:
     unknown_ids: dict[str, int]  # the commonest towers, stops or regions that no table lists
     files: dict[str, Contents]
     path: str
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        timed = {"span": self.days.span, "outages": self.days.outages} if self.days else {}
-        return timed | {"unknown_ids": self.unknown_ids}
 
 
 class _ByTask(AccumulatorParam[dict]):
@@ -166,7 +159,7 @@ def days_of(config: Config, name: str, path: str, counts: Counts) -> LocalDays |
             f"{path} runs from {first} to {last}, past the limit of {MAX_SPAN_DAYS:,} days. "
             "Check how its times are read, with `citytide check`, or split it."
         )
-    days, floor = LocalDays(config, span), _OUTAGE_FLOOR.get(name, _DEMAND_OUTAGE_FLOOR)
+    days, floor = LocalDays(config, span), INPUTS[name].outage_floor
     return replace(days, outages=tuple(outage_hours(counts, days.timeline, span, days.working, floor).tolist()))
 
 

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from operator import add
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from citytide.conf.tables.records import InputMetadata
 from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_stats import InputStats
 from citytide.udfs.records.cleaning import INTERVAL_MINUTES, MEASURES, CleaningCounts
@@ -32,7 +32,7 @@ class TaskReport:
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # by table
     regions: Counter[str] = field(default_factory=Counter)  # the change in each one's rows
     checksums: Counter[str] = field(default_factory=Counter)  # the change in each day's
-    extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # each group's first and last instant
+    extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # each partition's first and last instant
     anchored: dict[str, set[str]] = field(default_factory=dict)  # each period's regions
     places: int = 0
     located: int = 0
@@ -43,11 +43,11 @@ class TaskReport:
         """Adds in place."""
         for name, files in other.files.items():
             self.files.setdefault(name, {}).update(files)
-        for group, (first, last) in other.extents.items():
-            known = self.extents.get(group, (first, last))
-            self.extents[group] = min(known[0], first), max(known[1], last)
-        for group, regions in other.anchored.items():
-            self.anchored.setdefault(group, set()).update(regions)
+        for partition, (first, last) in other.extents.items():
+            known = self.extents.get(partition, (first, last))
+            self.extents[partition] = min(known[0], first), max(known[1], last)
+        for partition, regions in other.anchored.items():
+            self.anchored.setdefault(partition, set()).update(regions)
         self.regions.update(other.regions)
         self.checksums.update(other.checksums)
         self.places, self.located = self.places + other.places, self.located + other.located
@@ -75,8 +75,8 @@ def count_regions(*columns: pa.Array | pa.ChunkedArray) -> Counter[str]:
 
 def quality_metadata(
     job: Job, stats: InputStats, cleaning: CleaningCounts | None = None, tell: bool = True
-) -> dict[str, Any]:
-    """An input's facts for the manifest, with its rows of the quality table. Also tells the user."""
+) -> InputMetadata:
+    """An input's metadata, with its rows of the quality table. Also tells the user."""
     counts, days = stats.counts, stats.days
     by_day: dict[date | None, Counter[str]] = defaultdict(Counter)
     by_day[None].update(records=counts.malformed, malformed=counts.malformed)
@@ -108,7 +108,8 @@ def quality_metadata(
     ]
     if tell:
         _tell(stats, rows + extra)
-    return stats.facts | {"quality": rows + extra}
+    span, outages = (days.span, days.outages) if days else (None, ())
+    return InputMetadata(span=span, outages=outages, unknown_ids=stats.unknown_ids, quality=rows + extra)
 
 
 def _tell(stats: InputStats, rows: list[Row]) -> None:

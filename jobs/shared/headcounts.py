@@ -1,15 +1,15 @@
 """Brings each place's uses together, to count the people behind what is published of it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from citytide.conf.tables.records import Timed
 from citytide.jobs.context import Job
 from citytide.jobs.shared.local_days import LocalDays
-from citytide.jobs.shared.packed_trips import regrouped
+from citytide.jobs.spark.shuffle import group_by_key
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.headcounts import Headcounts, count_people, thinned
 from citytide.udfs.aggregates.uses import Period
@@ -17,11 +17,11 @@ from citytide.udfs.aggregates.uses import Period
 _ROWS_PER_PLACE = 1_000_000
 
 
-def period_of(job: Job, facts: dict[str, Any]) -> Period | None:
-    """Of an input with these facts, if it has times. Holidays count only where the data holds no other day."""
-    if "span" not in facts:
+def period_of(job: Job, timed: Timed) -> Period | None:
+    """Of an input if it has times. Holidays count only where the data holds no other day."""
+    if not timed.span:
         return None
-    days = LocalDays.from_facts(job.config, facts)
+    days = LocalDays.of(job.config, timed)
     return Period(
         days.timeline, days.span, (days.covered if days.covered.any() else days.observed).reshape(-1, 2).max(axis=1)
     )
@@ -49,7 +49,7 @@ def write_headcounts(
         for uses in arrays:
             yield draft.write(table(*count_people(uses, min_count)), f"part-{bucket:05}")
 
-    by_region = regrouped(
+    by_region = group_by_key(
         job, job.context.union([thin(own) for own in sources]), lambda own: own["place"] // kinds, rows
     )
     return {name: size for files in by_region.mapPartitionsWithIndex(write).collect() for name, size in files.items()}

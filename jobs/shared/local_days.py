@@ -11,6 +11,7 @@ import numpy as np
 from citytide.conf.dates import country_of
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.tables.records import Timed
 from citytide.udfs.mobility.anchors import make_periods
 from citytide.udfs.records.coverage import running_slots
 from citytide.udfs.time.timeline import SLOTS, Timeline, make_timeline
@@ -39,8 +40,9 @@ class LocalDays:
     outages: tuple[int, ...] = ()  # hours, as day × 24 + hour on the timeline
 
     @classmethod
-    def from_facts(cls, config: Config, facts: dict[str, Any]) -> "LocalDays":
-        return cls(config, tuple(facts["span"]), tuple(facts["outages"]))
+    def of(cls, config: Config, timed: Timed) -> "LocalDays":
+        assert timed.span
+        return cls(config, timed.span, timed.outages)
 
     @property
     def _calendar(self) -> Any:
@@ -83,3 +85,7 @@ class LocalDays:
     def periods(self) -> np.ndarray:
         first, last = self.timeline.slots_of(np.array(self.span)) // SLOTS
         return make_periods(first, last, self.observed.mean(axis=1) >= 0.5, self.config.anchors.period_days)
+
+    def period_partition(self, first_day: int) -> str:
+        """How the files of a period's anchors begin."""
+        return f"{self.timeline.date(first_day)}-"

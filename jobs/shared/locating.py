@@ -1,18 +1,23 @@
 """The locator that a city's `regions`, `boundary` and `exclude` describe."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.tables.records import Located
 from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_stats import InputStats
 from citytide.storage.reading import open_input
 from citytide.udfs.geo.locators import Hexagons, Locator, Polygons, Squares, StudyArea
 from citytide.udfs.geo.place_lookup import PlaceLookup
 from citytide.udfs.records.record_counts import is_placed
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 Centre = tuple[float, float] | None
 MAX_REGIONS = 1_000_000
@@ -40,10 +45,9 @@ def places_lineage(job: Job) -> Any:
 
 def city_centre(job: Job, table: str, found: Centre) -> Centre:
     """Where the data lies. An earlier run's answer stands, so that a city on a UTM zone's edge keeps its ids."""
-    earlier = job.store.manifest(table)
-    known = earlier.facts.get("centre") if earlier else None
+    known = job.store.metadata(table, Located).centre if job.store.manifest(table) else None
     if found and known and np.abs(np.subtract(found, known)).max() <= _SAME_CITY_DEGREES:
-        return known[0], known[1]
+        return known
     return found
 
 
@@ -97,3 +101,14 @@ def tower_positions(config: Config) -> tuple[pa.Array, np.ndarray, np.ndarray]:
 def regions_in(*columns: pa.Array | pa.ChunkedArray) -> list[str]:
     """The distinct region ids in these columns."""
     return [name for column in columns for name in column.unique().cast(pa.string()).drop_null().to_pylist()]
+
+
+def region_polygons(config: Config, in_use: Iterable[str]) -> "GeoDataFrame":
+    from geopandas import GeoDataFrame
+
+    locator = make_locator(config, None)
+    ids = locator.ids if isinstance(locator, Polygons) else pa.array(sorted(in_use), pa.string())
+    require_few_regions(len(ids))
+    return GeoDataFrame(
+        {"region": ids.to_pandas()}, geometry=locator.geometries(ids) if len(ids) else [], crs="EPSG:4326"
+    )

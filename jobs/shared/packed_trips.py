@@ -1,22 +1,19 @@
 """The trips that feed the aggregates, as arrays of `TRIP` that hold whole users."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
-from citytide.conf.tables import DAY_TYPES, ENDS, PERIODS
+from citytide.conf.tables.aggregates import DAY_TYPES, PERIODS
+from citytide.conf.tables.records import ENDS, InputMetadata, Located
 from citytide.jobs.context import Job
-from citytide.jobs.inputs.input_rdd import task_count
 from citytide.jobs.shared.local_days import LocalDays
-from citytide.jobs.spark.shuffle import exchange
+from citytide.jobs.spark.shuffle import group_by_key
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.jobs.tables.flows import trip_facts
 from citytide.udfs.aggregates.edges import NOBODY, TRIP
-from citytide.udfs.columns import NO_TIME, filled, positions_in, run_bounds, seconds
+from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
 from citytide.udfs.geo.catchments import Catchments
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.records.record_counts import is_placed
@@ -25,10 +22,16 @@ from citytide.udfs.time.timeline import SLOTS
 _WITHIN_SQUARE = 0.52  # the mean distance between two points of a unit square
 
 
+def trip_input(job: Job, source: str | None = None) -> InputMetadata:
+    """The metadata of an input of trips; by default, of the one that feeds the aggregates."""
+    source = source or job.config.trip_sources[0]
+    return job.store.metadata("stays" if source == "signalling" else "trips", Located).inputs[source]
+
+
 def has_people(job: Job, source: str | None = None) -> bool:
     """A taxi is not its passenger."""
     source = source or job.config.trip_sources[0]
-    return source == "signalling" or trip_facts(job, source)["users"]
+    return source == "signalling" or trip_input(job, source).has_users
 
 
 def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None, source: str | None = None) -> RDD:
@@ -37,32 +40,16 @@ def packed_trips(job: Job, places: pa.Table, groups: Catchments | None = None, s
     trips = table_rdd(job, "trips", prefix=source).values().map(packer(job, places, source, groups))
     if not has_people(job, source):
         return trips
-    return regrouped(job, trips, lambda own: np.where(own["user"] == NOBODY, own["origin"], own["user"]))
-
-
-def regrouped(job: Job, arrays: RDD, key: Callable[[np.ndarray], np.ndarray], rows: int | None = None) -> RDD:
-    """At most one array in each partition, which holds all the rows of its keys. By default, there is one to a trip."""
-    buckets = task_count(4 * (rows or job.store.committed("trips").rows), job.context.defaultParallelism)
-
-    def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:  # they are wider than `blocks_of` takes
-        bucket = (key(rows) % buckets).astype(np.uint16)
-        order = np.argsort(bucket, kind="stable")
-        for first, last in pairwise(run_bounds(bucket[order])):
-            yield int(bucket[order[first]]), (None, rows.take(order[first:last], axis=0))
-
-    def joined(blocks: Iterable[tuple[None, np.ndarray]]) -> list[np.ndarray]:
-        held = [block for _, block in blocks]
-        return [np.concatenate(held)] if held else []
-
-    return exchange(arrays.flatMap(split), buckets, job.scratch()).mapPartitions(joined)
+    rows = job.store.committed("trips").rows
+    return group_by_key(job, trips, lambda own: np.where(own["user"] == NOBODY, own["origin"], own["user"]), rows)
 
 
 def packer(
     job: Job, places: pa.Table, source: str, groups: Catchments | None = None
 ) -> Callable[[pa.Table], np.ndarray]:
-    names, facts = places["region"].combine_chunks().cast(pa.string()), trip_facts(job, source)
+    names, timed = places["region"].combine_chunks().cast(pa.string()), trip_input(job, source)
     people = has_people(job, source)
-    days = LocalDays.from_facts(job.config, facts) if "span" in facts else None
+    days = LocalDays.of(job.config, timed) if timed.span else None
     timeline, resting = (days.timeline, ~days.working) if days else (None, np.empty(0, bool))
     middle_lon, middle_lat, km2 = (np.append(filled(places[name], 0), np.nan) for name in ("lon", "lat", "km2"))
 

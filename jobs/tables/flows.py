@@ -8,11 +8,14 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
-from citytide.jobs.context import Built, Job
+from citytide.conf.tables.records import FlowsMetadata, Located
+from citytide.jobs.context import Built, Job, Progress
 from citytide.jobs.incremental.input_update import InputUpdate
+from citytide.jobs.incremental.planner import RoundPlan
 from citytide.jobs.inputs.input_stats import StatsCollector, check_rhythm
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import make_locator, places_lineage, regions_in
+from citytide.jobs.shared.packed_trips import trip_input
 from citytide.jobs.spark.shuffle import sum_by_region
 from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import Batch
@@ -28,15 +31,9 @@ _ARRIVALS, _DEPARTURES = 0, 1
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    flows, facts = _given(job) if job.config.inputs.flows else _from_trips(job)
+    flows, metadata, progress = _given(job) if job.config.inputs.flows else _from_trips(job)
     written = flows.map(lambda part: draft.write(part[1], f"part-{part[0]:07}") if len(part[1]) else {}).collect()
-    return (Built({name: rows for files in written for name, rows in files.items()}, facts),)
-
-
-def trip_facts(job: Job, source: str | None = None) -> dict[str, Any]:
-    """The span and outages of an input of trips; by default, of the one that feeds the aggregates."""
-    source = source or job.config.trip_sources[0]
-    return job.store.committed("stays" if source == "signalling" else "trips").facts["inputs"][source]
+    return (Built({name: rows for files in written for name, rows in files.items()}, metadata, progress),)
 
 
 def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline) -> RDD:
@@ -57,25 +54,25 @@ def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline) -> RDD:
     return _hourly(trips.flatMap(ends), regions, timeline)
 
 
-def _from_trips(job: Job) -> tuple[RDD, dict[str, Any]]:
-    source, facts = job.config.trip_sources[0], trip_facts(job)
-    if "span" not in facts:
+def _from_trips(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
+    source, timed = job.config.trip_sources[0], trip_input(job)
+    if not timed.span:
         raise CitytideError("Hourly flows need times. Give the `trips` input a `start` or `end` column.")
-    names = job.store.committed("trips").facts["regions"]
+    names = job.store.metadata("trips", Located).regions
     trips = table_rdd(job, "trips", prefix=source).map(lambda part: part[1])
-    days = LocalDays.from_facts(job.config, facts)
+    days = LocalDays.of(job.config, timed)
     flows = flows_of_trips(trips, pa.array(names, pa.string()), days.timeline)
-    return flows, {"source": source, "regions": names} | _when(days)
+    return flows, FlowsMetadata(source=source, regions=names, **_when(days)), []
 
 
 def _when(days: LocalDays) -> dict[str, Any]:
     return {"span": days.span, "outages": days.outages, "covered": days.covered_hours}
 
 
-def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
+def _given(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
     """The days that need it are read from the files, and the others from the table as it was."""
     update, locator = InputUpdate(job, "flows", "flows", places_lineage(job)), make_locator(job.config, None)
-    raw, seen, stats = update.plan(), [], None
+    raw, seen, stats, earlier = update.raw, [], None, job.earlier("flows", FlowsMetadata)
 
     def look(_: int, batches: Iterator[Batch], counter: RecordCounter) -> Iterator[tuple[list[str], np.ndarray]]:
         for batch in batches:
@@ -84,10 +81,10 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
             yield regions_in(rows["region"]), hours
 
     if raw:
-        collector, wanted = StatsCollector(job, raw), update.wanted
+        collector, wanted = StatsCollector(job, raw), update.plan.read_spans
         seen, stats = collector.map(look).collect(), collector.result()
-    days, spans = update.absorb(stats), update.spans
-    timeline, old = days.timeline if days else None, _old_rows(job, update)
+    days, spans = update.count(stats), update.spans
+    timeline, old = days.timeline if days else None, _old_rows(job, update.plan, earlier)
     names = sorted(
         {
             *(name for regions, _ in seen for name in regions),
@@ -117,16 +114,21 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
         inside = (instant >= read.span[0]) & (instant <= read.span[1])
         hours = read.timeline.slots_of(instant[inside]) // 2 % 24
         check_rhythm(job.config, stats.path, np.bincount(hours, stats.counts.volume[inside], 24), read)
-    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or update.earlier.get("weekdays", [])
-    facts = {"source": "flows", "inputs": {"flows": update.facts()}, "regions": names}
+    weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or earlier.weekdays
+    own, progress = update.finish()
+    when = _when(days) if days else {"weekdays": weekdays}
     summed = old.flatMap(add_old).union(raw.map(add)) if raw else old.flatMap(add_old)
-    return _hourly(summed, regions, timeline), facts | (_when(days) if days else {"weekdays": weekdays})
+    return (
+        _hourly(summed, regions, timeline),
+        FlowsMetadata(source="flows", inputs={"flows": own}, regions=names, **when),
+        [progress],
+    )
 
 
-def _old_rows(job: Job, update: InputUpdate) -> RDD:
-    if update.is_whole or update.earlier.get("source") != "flows":
+def _old_rows(job: Job, plan: RoundPlan, earlier: FlowsMetadata) -> RDD:
+    if plan.is_whole or earlier.source != "flows":
         return job.context.emptyRDD()
-    replace_range, zone = update.replace_range, job.config.timezone
+    replace_range, zone = plan.replace_range, job.config.timezone
 
     def outside(rows: pa.Table) -> pa.Table:
         days, row = np.unique(filled(rows["date"].cast(pa.int32()), 0), return_inverse=True)

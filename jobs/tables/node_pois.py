@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.jobs.context import Built, Job
-from citytide.jobs.tables.nodes import catchments
-from citytide.jobs.tables.pois import map_pois, summed_counts
+from citytide.jobs.inputs.pois import map_pois, summed_counts
+from citytide.jobs.shared.nodes import catchments
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in
 

@@ -8,16 +8,16 @@ import pyarrow as pa
 import shapely
 from geopandas import GeoDataFrame
 
-from citytide.conf.settings import Regions
+from citytide.conf.tables.places import NodesMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.input_rdd import open_rdd
-from citytide.jobs.shared.locating import make_locator, require_few_regions
+from citytide.jobs.shared.locating import require_few_regions
+from citytide.jobs.shared.nodes import node_squares
 from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import open_input
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in, run_bounds
-from citytide.udfs.geo.catchments import Catchments, group_squares
-from citytide.udfs.geo.locators import Locator
+from citytide.udfs.geo.catchments import group_squares
 from citytide.udfs.geo.shapes import measured
 from citytide.udfs.records.record_counts import is_placed
 
@@ -32,11 +32,11 @@ def build(job: Job, nodes_draft: Draft, squares_draft: Draft) -> tuple[Built, Bu
     if not isinstance(grouped, pa.Table):
         if grouped:
             log.info(f"  The nodes are the regions, since {grouped}")
-        return Built(nodes_draft.write_geo(measured(regions)), {"by_stops": False, "reason": grouped}), Built({})
+        return Built(nodes_draft.write_geo(measured(regions)), NodesMetadata(reason=grouped)), Built({})
     squares = grouped.sort_by([("region", "ascending"), ("square", "ascending")]).combine_chunks()
     names = squares["region"].unique()
     require_few_regions(len(names))
-    bounds, grid = run_bounds(positions_in(squares["region"], names)), _grid(job)
+    bounds, grid = run_bounds(positions_in(squares["region"], names)), node_squares(job)
     tasks = min(len(names), job.context.defaultParallelism)
     cuts = np.linspace(0, len(names), tasks + 1).astype(int)
     runs = [bounds[first : last + 1] for first, last in pairwise(cuts)]
@@ -48,27 +48,14 @@ def build(job: Job, nodes_draft: Draft, squares_draft: Draft) -> tuple[Built, Bu
     outlines = job.context.parallelize(work, tasks).flatMap(outline).collect()
     nodes = GeoDataFrame({"region": names.to_pandas()}, geometry=outlines, crs="EPSG:4326")
     return (
-        Built(nodes_draft.write_geo(measured(nodes)), {"by_stops": True}),
+        Built(nodes_draft.write_geo(measured(nodes)), NodesMetadata(by_stops=True)),
         Built(squares_draft.write(squares, "part-0")),
     )
 
 
-def catchments(job: Job, names: pa.Array) -> Catchments | None:
-    """What puts positions in the committed nodes, numbered as in `names`. None where they are the regions."""
-    if not job.store.committed("nodes").facts["by_stops"]:
-        return None
-    squares = job.store.read("squares")
-    return Catchments(_grid(job), squares["square"].combine_chunks(), positions_in(squares["region"], names))
-
-
-def _grid(job: Job) -> Locator:
-    config = job.config.model_copy(update={"regions": Regions(grid_m=job.config.nodes.square_m)})
-    return make_locator(config, job.store.committed("trips").facts["centre"])
-
-
 def _grouped(job: Job, regions: GeoDataFrame) -> pa.Table | str:
     """The squares with their groups, or why there are none."""
-    config, grid = job.config, _grid(job)
+    config, grid = job.config, node_squares(job)
     if regions.empty or not job.store.committed("trips").rows:
         return "there are no trips"
     if config.inputs.pois and "lon" not in open_rdd(job, "pois").roles:

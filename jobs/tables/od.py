@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from citytide.conf.tables import DAY_TYPES
+from citytide.conf.tables.aggregates import DAY_TYPES, SupportMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.shared.headcounts import period_of, write_headcounts
-from citytide.jobs.shared.packed_trips import has_people, packed_trips, regrouped
-from citytide.jobs.tables.flows import trip_facts
-from citytide.jobs.tables.nodes import catchments
+from citytide.jobs.shared.nodes import catchments
+from citytide.jobs.shared.packed_trips import has_people, packed_trips, trip_input
+from citytide.jobs.spark.shuffle import group_by_key
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.edges import SUMS, by_user_and_time, edges_of, is_edge, merged, unpacked
 from citytide.udfs.aggregates.headcounts import NO_HOUR, Headcounts
@@ -23,10 +23,10 @@ log = logging.getLogger(__name__)
 
 def build(job: Job, draft: Draft, support_draft: Draft) -> tuple[Built, Built]:
     nodes, people, rows = job.store.read("nodes"), has_people(job), job.store.committed("trips").rows
-    facts = {"min_count": job.config.privacy.min_count, "has_ids": people}
+    metadata = SupportMetadata(min_count=job.config.privacy.min_count, has_ids=people, trips_have_ids=people)
     if not (rows and len(nodes)):
-        return Built({}), Built({}, facts)
-    names, period = nodes["region"].combine_chunks().cast(pa.string()), period_of(job, trip_facts(job))
+        return Built({}), Built({}, metadata)
+    names, period = nodes["region"].combine_chunks().cast(pa.string()), period_of(job, trip_input(job))
 
     def edges(trips: np.ndarray) -> np.ndarray:
         return edges_of(trips, trip_uses(trips, period)["weight"].sum(axis=1), len(names))
@@ -47,10 +47,10 @@ def build(job: Job, draft: Draft, support_draft: Draft) -> tuple[Built, Built]:
         return pa.table(ids | {"people": counts.people, "is_backed": counts.is_backed})
 
     trips = packed_trips(job, nodes, catchments(job, names)).map(by_user_and_time if people else np.asarray)
-    parts = regrouped(job, trips.map(edges), lambda own: own[:, 0]).mapPartitionsWithIndex(write).collect()
+    parts = group_by_key(job, trips.map(edges), lambda own: own[:, 0], rows).mapPartitionsWithIndex(write).collect()
     log.info(f"  {sum(count for _, count in parts):,.0f} trips have both ends in a node")
     counted = write_headcounts(job, support_draft, [trips.map(ends)], 2 * rows, len(DAY_TYPES), support)
-    return Built({name: size for files, _ in parts for name, size in files.items()}), Built(counted, facts)
+    return Built({name: size for files, _ in parts for name, size in files.items()}), Built(counted, metadata)
 
 
 def _table(rows: np.ndarray, names: pa.Array) -> pa.Table:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
+from citytide.conf.tables.records import AnchorsMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.quality_counts import TaskReport, count_regions, total
 from citytide.jobs.spark.table_rdd import table_rdd
@@ -11,7 +12,7 @@ from citytide.storage.store import Draft
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    periods = [period for period, own in job.store.committed("anchors").facts.get("regions", {}).items() if own]
+    periods = [period for period, own in job.store.metadata("anchors", AnchorsMetadata).regions.items() if own]
     if not periods:
         return (Built({}),)
     anchors = table_rdd(job, "anchors", prefix=max(periods)).values()

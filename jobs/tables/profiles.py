@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from citytide.conf.tables import LINK_KINDS
+from citytide.conf.tables.aggregates import LINK_KINDS
 from citytide.jobs.context import Built, Job
-from citytide.jobs.shared.packed_trips import has_people, packed_trips, regrouped
-from citytide.jobs.spark.shuffle import sum_by_region
-from citytide.storage.store import Draft
+from citytide.jobs.shared.packed_trips import has_people, packed_trips
+from citytide.jobs.spark.shuffle import group_by_key, sum_by_region
+from citytide.storage.store import Draft, read_parts
 from citytide.udfs.aggregates.edges import by_user_and_time
 from citytide.udfs.aggregates.trip_profiles import WIDTHS, profile_increments, sampled_links, summed
 from citytide.udfs.columns import as_lists
@@ -21,7 +21,11 @@ def build(job: Job, profiles_draft: Draft, links_draft: Draft) -> tuple[Built, B
     if not (job.store.committed("trips").rows and len(regions)):
         return Built({}), Built({})
     names, people = pa.array(regions["region"], pa.string()), has_people(job)
-    support = job.store.read("support").to_pandas().set_index("region")["events"]
+    support = (
+        read_parts("support", job.store.paths("support"), ["region", "events"])
+        .to_pandas()
+        .set_index("region")["events"]
+    )
     events = support.reindex(regions["region"], fill_value=0).to_numpy()
 
     def write_profiles(first: int, sums: np.ndarray) -> dict[str, int]:
@@ -44,7 +48,8 @@ def build(job: Job, profiles_draft: Draft, links_draft: Draft) -> tuple[Built, B
     trips = packed_trips(job, pa.table(regions)).map(by_user_and_time if people else np.asarray)
     additions = trips.map(lambda own: profile_increments(own, people))
     profiles = sum_by_region(additions, len(names), sum(WIDTHS.values()), write_profiles, job.scratch())
-    sampled = regrouped(job, trips.map(lambda own: sampled_links(own, events, people)), lambda own: own["link"])
+    links = trips.map(lambda own: sampled_links(own, events, people))
+    sampled = group_by_key(job, links, lambda own: own["link"], job.store.committed("trips").rows)
     profile_files, link_files = (
         {name: rows for files in written.collect() for name, rows in files.items()}
         for written in (profiles, sampled.mapPartitionsWithIndex(write_links))

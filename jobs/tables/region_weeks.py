@@ -4,21 +4,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
-from citytide.conf.tables import CROWD_CHANNELS, FLOW_CHANNELS
+from citytide.conf.tables.aggregates import CROWD_CHANNELS, FLOW_CHANNELS, WeeksMetadata
+from citytide.conf.tables.records import AnchorsMetadata, FlowsMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import keep_current, user_ranges, week_runs
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import sum_by_region
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.jobs.tables.stays.anchors import period_partition
-from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates import crowds
 from citytide.udfs.columns import as_lists, filled, positions_in, run_bounds, seconds
@@ -29,18 +27,17 @@ _ROW_GROUP = 512
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    facts: dict[str, Any]
     if job.config.inputs.signalling:
         files, stamps = _from_stays(job, draft)
-        facts = {"channels": CROWD_CHANNELS, "slots": SLOTS, "support": "people", "stamps": stamps}
+        metadata = WeeksMetadata(channels=CROWD_CHANNELS, slots=SLOTS, support="people", stamps=stamps)
     else:
-        files, facts = _write(draft, _flow_weeks(job)), {"channels": FLOW_CHANNELS, "slots": 24, "support": "events"}
+        files, metadata = _write(draft, _flow_weeks(job)), WeeksMetadata(channels=FLOW_CHANNELS, slots=24)
     files = files or draft.write_empty()
 
     from citytide.storage.datasets.petastorm_adapter import add_metadata
 
-    add_metadata(draft, files, {"x": len(facts["channels"]) * 7 * facts["slots"], "covered": 7 * facts["slots"]})
-    return (Built(files, facts),)
+    add_metadata(draft, files, {"x": len(metadata.channels) * 7 * metadata.slots, "covered": 7 * metadata.slots})
+    return (Built(files, metadata),)
 
 
 def _write(draft: Draft, parts: RDD) -> dict[str, int]:
@@ -49,34 +46,34 @@ def _write(draft: Draft, parts: RDD) -> dict[str, int]:
 
 
 def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]:
-    """A group of files for each week."""
+    """A partition for each week."""
     stays, anchors = StoredStays.of(job), job.store.version("anchors")
-    if not stays.facts.get("groups"):
+    if not stays.metadata.partitions:
         return {}, {}
-    days = LocalDays.from_facts(job.config, stays.facts["inputs"]["signalling"])
+    days = LocalDays.of(job.config, stays.metadata.inputs["signalling"])
     timeline, covered, periods = (
         days.timeline,
         days.covered,
-        [period_partition(days, day) for day in days.periods["first"]],
+        [days.period_partition(day) for day in days.periods["first"]],
     )
-    period_of_day, anchor_facts = _period_of_day(days), anchors.manifest.facts
+    period_of_day, anchored = _period_of_day(days), job.store.metadata("anchors", AnchorsMetadata)
 
     def periods_in(first_day: int, end_day: int) -> list[str]:
         return periods[period_of_day[first_day] : period_of_day[end_day - 1] + 1]
 
     stamps = {
-        f"{timeline.date(day)}-": digest(
+        f"{timeline.date(day)}-": job.stamp(
             *(job.config.crowds.model_dump(), job.config.timezone, stays.stamp(timeline, day, day + 7)),
-            [anchor_facts["stamps"][period] for period in periods_in(day, day + 7)],
+            [anchored.stamps[period] for period in periods_in(day, day + 7)],
             np.packbits(covered[day : day + 7]).tolist(),
         )
         for day in range(0, timeline.days, 7)
     }
-    (files, stale), regions = keep_current(job, draft, stamps), pa.array(stays.facts["regions"], pa.string())
+    (files, stale), regions = keep_current(job, draft, stamps), pa.array(stays.metadata.regions, pa.string())
     for weeks in week_runs(stale):
         since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
         own = stays.ranges_within(since, until, job.context.defaultParallelism)
-        parts = {period: anchor_facts["parts"][period] for period in periods_in(7 * weeks.start, 7 * weeks.stop)}
+        parts = {period: anchored.parts[period] for period in periods_in(7 * weeks.start, 7 * weeks.stop)}
         pairs = [
             pair
             for pair in zip(own, user_ranges("anchors", anchors.located(), parts, len(own)), strict=True)
@@ -143,12 +140,12 @@ def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range, sc
 
 
 def _flow_weeks(job: Job) -> RDD:
-    facts = job.store.committed("flows").facts
-    if "span" in facts:
-        days = LocalDays.from_facts(job.config, facts)
+    flows = job.store.metadata("flows", FlowsMetadata)
+    if flows.span:
+        days = LocalDays.of(job.config, flows)
         monday, covered = days.timeline.monday, days.covered.reshape(-1, 7 * 24, 2).max(axis=2)
     else:
-        monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, facts["weekdays"])[None]
+        monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, flows.weekdays)[None]
 
     def tensors(part: str, flows: pa.Table) -> tuple[str, pa.Table]:
         regions = flows["region"].combine_chunks().dictionary_encode()

@@ -4,13 +4,14 @@ import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from citytide.conf.tables.aggregates import SupportMetadata
+from citytide.conf.tables.records import Located, Timed
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import UserRange
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
 from citytide.jobs.shared.headcounts import period_of, write_headcounts
-from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer
+from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer, trip_input
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.jobs.tables.flows import trip_facts
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.edges import by_user_and_time
 from citytide.udfs.aggregates.headcounts import Headcounts
@@ -23,14 +24,12 @@ _KINDS = ("flows", "signalling", "trips", "taxis", "stays")  # counted apart, si
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    return (build_for(job, draft, "flows" if job.config.inputs.flows else job.config.trip_sources[0]),)
-
-
-def build_for(job: Job, draft: Draft, source: str) -> Built:
-    """The hours are those of `source`. Whether a region is listed may rest on any input."""
-    config, min_count = job.config, job.config.privacy.min_count
-    tables = [job.store.committed(table) for table in job.lineage["tables"]]
-    names = pa.array(sorted({name for manifest in tables for name in manifest.facts["regions"]}), pa.string())
+    """The hours are those of the flows, or for `trip_support` of the trips. A row may rest on any input."""
+    config, min_count, tables = job.config, job.config.privacy.min_count, job.lineage["tables"]
+    source = "flows" if "flows" in tables else config.trip_sources[0]
+    names = pa.array(
+        sorted({name for table in tables for name in job.store.metadata(table, Located).regions}), pa.string()
+    )
     places = pa.table({"region": names, **dict.fromkeys(("lon", "lat", "km2"), np.zeros(len(names)))})
     with_ids = [name for name in config.trip_sources if has_people(job, name)]
     counted = [_KINDS.index(name) for name in (*with_ids, *["stays"] * bool(config.inputs.signalling))]
@@ -64,14 +63,14 @@ def build_for(job: Job, draft: Draft, source: str) -> Built:
         sources.append(_of_stays(job, places, with_trips=source == "signalling"))
     if source == "flows":
         sources.append(_of_flows(job, names))
-    rows = 2 * sum(manifest.rows for manifest in tables)
-    facts = {
-        "min_count": min_count,
-        "trips_have_ids": source in with_ids,
-        "has_ids": judged_by in counted,
-        "untimed": source != "flows" and "span" not in trip_facts(job),
-    }
-    return Built(write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}, facts)
+    rows = 2 * sum(job.store.committed(table).rows for table in tables)
+    metadata = SupportMetadata(
+        min_count=min_count,
+        has_ids=judged_by in counted,
+        trips_have_ids=source in with_ids,
+        untimed=source != "flows" and not trip_input(job).span,
+    )
+    return (Built(write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}, metadata),)
 
 
 def _as_kind(uses: np.ndarray, kind: str) -> np.ndarray:
@@ -83,7 +82,7 @@ def _as_kind(uses: np.ndarray, kind: str) -> np.ndarray:
 def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
     """Stays lie by user already, so finding their trips again is cheaper than shuffling the stored ones."""
     config, names = job.config, places["region"].combine_chunks()
-    pack, period = packer(job, places, "signalling"), period_of(job, trip_facts(job, "signalling"))
+    pack, period = packer(job, places, "signalling"), period_of(job, trip_input(job, "signalling"))
 
     def uses(users: UserRange) -> np.ndarray:
         rows = in_order(users.read(coded=["region"]))
@@ -94,19 +93,19 @@ def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
             found.append(_as_kind(trip_uses(pack(trips_between(rows, config)), period, lives), "signalling"))
         return np.concatenate(found)
 
-    user_ranges = StoredStays.of(job).ranges_within(*ALWAYS, job.context.defaultParallelism)
-    user_ranges = [users for users in user_ranges if users.files]
-    return job.context.parallelize(user_ranges, len(user_ranges)).map(uses)
+    ranges = StoredStays.of(job).ranges_within(*ALWAYS, job.context.defaultParallelism)
+    ranges = [users for users in ranges if users.files]
+    return job.context.parallelize(ranges, len(ranges)).map(uses)
 
 
 def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
-    period, trips = period_of(job, trip_facts(job, source)), packed_trips(job, places, source=source)
+    period, trips = period_of(job, trip_input(job, source)), packed_trips(job, places, source=source)
     by_user = trips.map(by_user_and_time) if has_people(job, source) else trips
     return by_user.map(lambda own: _as_kind(trip_uses(own, period), source))
 
 
 def _of_flows(job: Job, names: pa.Array) -> RDD:
-    period = period_of(job, job.store.committed("flows").facts)
+    period = period_of(job, job.store.metadata("flows", Timed))
 
     def uses(rows: pa.Table) -> np.ndarray:
         day = (

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from citytide.conf.tables.records import Located
 from citytide.jobs.context import Built, Job
-from citytide.jobs.shared.locating import make_locator, tower_positions
-from citytide.jobs.tables.regions import region_polygons
+from citytide.jobs.shared.locating import make_locator, region_polygons, tower_positions
 from citytide.storage.store import Draft
 from citytide.udfs.geo.shapes import measured
 from citytide.udfs.geo.tower_service_areas import ServiceAreas
@@ -16,11 +16,11 @@ _STEP_M = 10, 100
 
 
 def build(job: Job, shares_draft: Draft, served_draft: Draft) -> tuple[Built, Built]:
-    config, facts, regions = job.config, job.store.committed("stays").facts, measured(job.store.read_geo("regions"))
-    sources = regions[regions["region"].isin(facts["regions"])]
+    config, stays, regions = job.config, job.store.metadata("stays", Located), measured(job.store.read_geo("regions"))
+    sources = regions[regions["region"].isin(stays.regions)]
     if sources.empty:
         return Built({}), Built(served_draft.write_geo(sources[["region", "geometry"]]))
-    locator, step_m = make_locator(config, facts["centre"]), 1000 * sources["km2"].median() ** 0.5 / _POINTS_ACROSS
+    locator, step_m = make_locator(config, stays.centre), 1000 * sources["km2"].median() ** 0.5 / _POINTS_ACROSS
     service = ServiceAreas(np.column_stack(tower_positions(config)[1:]), np.clip(step_m, *_STEP_M))
 
     # A region's people are those of its sites, in equal parts. Without one, it lies between sites that a phone

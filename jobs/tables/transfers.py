@@ -1,21 +1,20 @@
 """`transfers`: where empty taxis go from each region in each hour of the day, as a Petastorm dataset."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from citytide.conf.tables.records import ENDS, Located
 from citytide.jobs.context import Built, Job
-from citytide.jobs.inputs.input_rdd import open_rdd, task_count
+from citytide.jobs.inputs.input_rdd import open_rdd
 from citytide.jobs.inputs.input_stats import StatsCollector
 from citytide.jobs.inputs.quality_counts import quality_metadata
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import make_locator, regions_in
-from citytide.jobs.spark.shuffle import blocks_of, exchange
-from citytide.jobs.spark.table_rdd import table_rdd, whole_users
-from citytide.jobs.tables.trips import ENDS
+from citytide.jobs.spark.shuffle import group_by_key
+from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import Batch
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in, seconds
@@ -24,53 +23,65 @@ from citytide.udfs.records.record_counts import BAD_VALUE, RecordCounter
 from citytide.udfs.time.timeline import SLOTS, Timeline
 
 MOVE = np.dtype([("key", "i8"), ("value", "f8")])  # the key is (origin × 24 + hour) × regions + destination
+FARE = np.dtype([("vehicle", "i8"), ("start", "u4"), ("end", "u4"), ("origin", "i4"), ("destination", "i4")])
 _ROW_GROUP = 1 << 17
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    parts, facts = _given(job) if job.config.inputs.transfers else _from_taxis(job)
+    parts, metadata = _given(job) if job.config.inputs.transfers else _from_taxis(job)
     written = parts.map(lambda part: draft.write(part[1], f"part-{part[0]:05}", _ROW_GROUP)).collect()
     files = {name: rows for part in written for name, rows in part.items()} or draft.write_empty()
 
     from citytide.storage.datasets.petastorm_adapter import add_metadata
 
     add_metadata(draft, files, {})
-    return (Built(files, facts),)
+    return (Built(files, metadata),)
 
 
 def empty_runs(
-    fares: pa.Table, regions: pa.Array, timeline: Timeline, covered: np.ndarray, max_minutes: float
+    fares: np.ndarray, regions: int, timeline: Timeline, covered: np.ndarray, max_minutes: float
 ) -> np.ndarray:
     """Moves from each drop-off to the vehicle's next pick-up, counted under the drop-off's local hour.
 
-    `fares` holds whole vehicles in order. A run that touches a slot which isn't `covered` is left out: during an
+    `fares` holds whole vehicles. A run that touches a slot which isn't `covered` is left out: during an
     outage the taxi may have had other fares.
     """
-    vehicle, left, reached = filled(fares["user"], 0), seconds(fares["end"])[:-1], seconds(fares["start"])[1:]
-    origin = positions_in(fares["destination"], regions)[:-1]
-    destination = positions_in(fares["origin"], regions)[1:]
+    fares = fares[np.lexsort((fares["start"], fares["vehicle"]))]
+    vehicle, left, reached = fares["vehicle"], fares["end"][:-1].astype(int), fares["start"][1:].astype(int)
+    origin, destination = fares["destination"][:-1], fares["origin"][1:]
     first, last = timeline.slots_of(left), timeline.slots_of(reached)
     gaps_before = np.concatenate(([0], np.cumsum(~covered)))
     kept = (vehicle[:-1] == vehicle[1:]) & (reached - left <= max_minutes * 60) & (origin >= 0) & (destination >= 0)
     kept &= gaps_before[np.maximum(first, last) + 1] == gaps_before[np.minimum(first, last)]  # clocks may go back
-    keys, counts = np.unique(_keys(origin, first % SLOTS // 2, destination, len(regions))[kept], return_counts=True)
+    keys, counts = np.unique(_keys(origin, first % SLOTS // 2, destination, regions)[kept], return_counts=True)
     return _moves(keys, counts)
 
 
-def _from_taxis(job: Job) -> tuple[RDD, dict[str, Any]]:
-    trips = job.store.committed("trips")
-    names, days = trips.facts["regions"], LocalDays.from_facts(job.config, trips.facts["inputs"]["taxis"])
-    regions, timeline, covered = pa.array(names, pa.string()), days.timeline, days.covered.ravel()
-    max_minutes = job.config.transfers.max_minutes
-    fares = sum(rows for name, rows in trips.files.items() if name.startswith("taxis"))
-    by_taxi = whole_users(
-        table_rdd(job, "trips", "taxis").values(), task_count(4 * fares, job.context.defaultParallelism)
+def packed_fares(rows: pa.Table, regions: pa.Array) -> np.ndarray:
+    fares = np.empty(len(rows), FARE)
+    fares["vehicle"], fares["start"], fares["end"] = (
+        filled(rows["user"], 0),
+        seconds(rows["start"]),
+        seconds(rows["end"]),
     )
-    moves = by_taxi.map(lambda rows: empty_runs(rows, regions, timeline, covered, max_minutes))
-    return _combined(moves, fares, regions, counted=True), {"source": "taxis", "regions": names}
+    fares["origin"], fares["destination"] = (positions_in(rows[end], regions) for end in ENDS)
+    return fares
 
 
-def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
+def _from_taxis(job: Job) -> tuple[RDD, Located]:
+    trips, max_minutes = job.store.metadata("trips", Located), job.config.transfers.max_minutes
+    days, regions = LocalDays.of(job.config, trips.inputs["taxis"]), pa.array(trips.regions, pa.string())
+    timeline, covered = days.timeline, days.covered.ravel()
+    size = sum(rows for name, rows in job.store.committed("trips").files.items() if name.startswith("taxis"))
+    fares = table_rdd(job, "trips", "taxis", ["user", "start", "end", *ENDS]).map(
+        lambda part: packed_fares(part[1], regions)
+    )
+    by_taxi = group_by_key(job, fares, lambda own: own["vehicle"], size)
+    moves = by_taxi.map(lambda own: empty_runs(own, len(regions), timeline, covered, max_minutes))
+    return _combined(job, moves, size, regions, counted=True), Located(regions=trips.regions)
+
+
+def _given(job: Job) -> tuple[RDD, Located]:
     raw, locator = open_rdd(job, "transfers"), make_locator(job.config, None)
     collector = StatsCollector(job, raw)
 
@@ -79,11 +90,7 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
         yield {name for rows in sound for name in regions_in(*(rows[end] for end in ENDS))}
 
     names = sorted(set().union(*collector.map(look).collect()))
-    facts = {
-        "source": "transfers",
-        "inputs": {"transfers": quality_metadata(job, collector.result())},
-        "regions": names,
-    }
+    metadata = Located(inputs={"transfers": quality_metadata(job, collector.result())}, regions=names)
     regions = pa.array(names, pa.string())
 
     def pack(_: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
@@ -92,7 +99,7 @@ def _given(job: Job) -> tuple[RDD, dict[str, Any]]:
             origin, destination = (positions_in(rows[end], regions) for end in ENDS)
             yield _moves(_keys(origin, filled(rows["hour"], 0), destination, len(regions)), filled(rows["rate"], 0))
 
-    return _combined(raw.map(pack), raw.rows, regions, counted=False), facts
+    return _combined(job, raw.map(pack), raw.rows, regions, counted=False), metadata
 
 
 def _sound_rows(rows: pa.RecordBatch, locator: Locator, counter: RecordCounter) -> pa.RecordBatch:
@@ -117,19 +124,10 @@ def _moves(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     return moves
 
 
-def _combined(moves: RDD, size: int, regions: pa.Array, counted: bool) -> RDD:
+def _combined(job: Job, moves: RDD, size: int, regions: pa.Array, counted: bool) -> RDD:
     """(bucket, table) pairs with one row to a key. Counts are summed into rates; rates given twice are averaged."""
-    buckets = task_count(size, moves.context.defaultParallelism)
 
-    def split(rows: np.ndarray) -> Iterator[tuple[int, Any]]:
-        bucket = rows["key"] // max(24 * len(regions), 1) % buckets
-        return blocks_of(rows.view(np.uint32).reshape(-1, 4), bucket.astype(np.uint32), buckets)
-
-    def finish(bucket: int, blocks: Iterable[tuple[None, np.ndarray]]) -> Iterator[tuple[int, pa.Table]]:
-        found = [block.view(MOVE).ravel() for _, block in blocks]
-        if not found:
-            return
-        rows = np.concatenate(found)
+    def finish(rows: np.ndarray) -> pa.Table:
         keys, row, repeats = np.unique(rows["key"], return_inverse=True, return_counts=True)
         sums = np.bincount(row, rows["value"])
         start, destination = np.divmod(keys, len(regions))
@@ -141,6 +139,7 @@ def _combined(moves: RDD, size: int, regions: pa.Array, counted: bool) -> RDD:
             "rate": sums / (np.bincount(same_start, sums)[same_start] if counted else repeats),
             "count": sums if counted else pa.nulls(len(keys), pa.float64()),
         }
-        yield bucket, pa.table(columns)
+        return pa.table(columns)
 
-    return exchange(moves.flatMap(split), buckets).mapPartitionsWithIndex(finish)
+    by_origin = group_by_key(job, moves, lambda own: own["key"] // max(24 * len(regions), 1), size // 4)
+    return by_origin.mapPartitionsWithIndex(lambda bucket, arrays: [(bucket, finish(rows)) for rows in arrays])

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from math import ceil
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark import RDD
 
-from citytide.conf.tables import ENDS
-from citytide.jobs.context import Built, Job
+from citytide.conf.tables.records import ENDS, InputMetadata, Located, TripsMetadata
+from citytide.jobs.context import Built, Job, Progress
 from citytide.jobs.incremental.input_update import InputUpdate
 from citytide.jobs.incremental.partitions import UserRange, keep_current, keep_partitions, partition_of, week_runs
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order
@@ -30,33 +30,47 @@ from citytide.udfs.time.timeline import ALWAYS, SLOTS, is_within
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    files: dict[str, int] = {}
-    facts: dict[str, Any] = {"inputs": {}, "centre": None}
-    regions: set[str] = set()
+    files, stamps, inputs, progress = dict[str, int](), dict[str, str](), dict[str, InputMetadata](), list[Progress]()
+    regions, centre = set[str](), None
     if job.config.inputs.signalling:
         stays = StoredStays.of(job)
-        files, facts["stamps"] = _from_stays(job, draft, stays)
-        regions, facts["centre"] = set(stays.facts["regions"]), stays.facts["centre"]
-    for name in ("taxis", "trips"):
-        if job.config.input(name):
-            own, facts["inputs"][name], facts["centre"] = _from_input(job, draft, name, facts["centre"])
-            files |= own
-            regions |= facts["inputs"][name]["ends_per_region"].keys()
-    return (Built(files, facts | {"regions": sorted(regions)}),)
+        (files, stamps), regions, centre = (
+            _from_stays(job, draft, stays),
+            set(stays.metadata.regions),
+            stays.metadata.centre,
+        )
+    for name in filter(job.config.input, ("taxis", "trips")):
+        own, inputs[name], made, centre = _from_input(job, draft, name, centre)
+        files, regions, progress = files | own, regions | inputs[name].ends_per_region.keys(), [*progress, made]
+    return (
+        Built(files, TripsMetadata(inputs=inputs, regions=sorted(regions), centre=centre, stamps=stamps), progress),
+    )
+
+
+def fares_of(by_user: ByUser, days: LocalDays, locator: Locator) -> RDD:
+    """(bucket, fares as rows of `trips`, cleaning counts) for each bucket of vehicles."""
+    timeline, max_per_day = days.timeline, days.config.stays.max_records_per_day
+
+    def find(bucket: int, records: np.ndarray, bounds: np.ndarray, cleaning: CleaningCounts) -> tuple:
+        return bucket, fares_table(find_fares(records, bounds, max_per_day, timeline, cleaning), locator), cleaning
+
+    return by_user.map(find, days)
 
 
 def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, int], dict[str, str]]:
-    """A group of files for each week in which trips leave."""
+    """A partition for each week in which trips leave."""
     config = job.config
-    if not stays.facts.get("groups"):
+    if not stays.metadata.partitions:
         return {}, {}
     timeline, longest_s = (
-        LocalDays.from_facts(config, stays.facts["inputs"]["signalling"]).timeline,
+        LocalDays.of(config, stays.metadata.inputs["signalling"]).timeline,
         config.trips.max_hours * 3600,
     )
     settings, ahead = (config.stays.radius_m, longest_s, config.timezone), 7 + ceil(longest_s / 86_400)
-    groups = [f"signalling-{timeline.date(day)}-" for day in range(0, timeline.days, 7)]
-    stamps = {name: digest(settings, stays.stamp(timeline, 7 * n - 1, 7 * n + ahead)) for n, name in enumerate(groups)}
+    partitions = [f"signalling-{timeline.date(day)}-" for day in range(0, timeline.days, 7)]
+    stamps = {
+        name: job.stamp(settings, stays.stamp(timeline, 7 * n - 1, 7 * n + ahead)) for n, name in enumerate(partitions)
+    }
     files, stale = keep_current(job, draft, stamps)
     mondays = timeline.day_start[::7].tolist()
     tasks = [
@@ -74,7 +88,7 @@ def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, i
         leaves = np.searchsorted(mondays, seconds(trips["start"]), "right") - 1
         for week in weeks:
             if len(own := trips.filter(leaves == week)):
-                written |= draft.write(own, f"{groups[week]}part-{users.bucket:05}")
+                written |= draft.write(own, f"{partitions[week]}part-{users.bucket:05}")
         return written
 
     for written in job.context.parallelize(tasks, len(tasks)).map(write).collect() if tasks else ():
@@ -82,37 +96,41 @@ def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, i
     return files, stamps
 
 
-def _from_input(job: Job, draft: Draft, name: str, centre: Centre) -> tuple[dict[str, int], dict[str, Any], Centre]:
-    """A group of files for each round. Those of earlier rounds lose the trips that this one makes again."""
+def _from_input(
+    job: Job, draft: Draft, name: str, centre: Centre
+) -> tuple[dict[str, int], InputMetadata, Progress, Centre]:
+    """A partition for each round. Those of earlier rounds lose the trips that this one makes again."""
     config, is_taxis = job.config, name == "taxis"
     settings = places_lineage(job), is_taxis and config.stays.max_records_per_day
-    update = InputUpdate(job, "trips", name, settings, None if is_taxis else job.lineage["inputs"].get("stops"))
-    raw = update.plan(lambda roles: int(is_taxis))
-    before = {} if update.is_whole else update.earlier.get("inputs", {}).get(name, {})
-    source = None if not raw else shuffle_by_user(job, raw, update.wanted) if is_taxis else GivenTrips(job, raw)
-    update.absorb(source.stats if source else None)
-    centre = centre or (update.earlier["centre"] if before else None)
+    stops = None if is_taxis else job.lineage["inputs"].get("stops")
+    update = InputUpdate(job, "trips", name, settings, stops, lambda roles: int(is_taxis))
+    raw, plan = update.raw, update.plan
+    before = InputMetadata() if plan.is_whole else update.earlier
+    source = None if not raw else shuffle_by_user(job, raw, plan.read_spans) if is_taxis else GivenTrips(job, raw)
+    update.count(source.stats if source else None)
+    centre = centre or (job.earlier("trips", Located).centre if before.round else None)
     centre = centre or city_centre(job, "trips", source.stats.counts.centre if source else None)
-    number, report = before.get("round", 0) + 1, TaskReport({"trips": {}})
+    number, report = before.round + 1, TaskReport({"trips": {}})
     if source:
         report += _new_trips(job, draft, source, update, make_locator(config, centre), f"{name}-{number}-")
         check_overlap(source.stats.path, report.located, report.places, source.stats)
         if source.stats.days:
             check_rhythm(config, source.stats.path, report.moves_per_hour, source.stats.days)
 
-    forgotten, groups = digest(job.forgotten.people), before.get("groups", {})
-    since, until = update.replace_range if before.get("forgotten") == forgotten else ALWAYS
-    kept = {group: (first, last) for group, (first, last) in groups.items() if first >= until or last < since}
-    if opened := groups.keys() - kept.keys():
-        report += _trimmed(job, draft, opened, update.replace_range)
-    ends = Counter(before.get("ends_per_region", {}))
+    forgotten = digest(job.forgotten.people)
+    since, until = plan.replace_range if before.forgotten == forgotten else ALWAYS
+    kept = {own: (first, last) for own, (first, last) in before.partitions.items() if first >= until or last < since}
+    if opened := before.partitions.keys() - kept.keys():
+        report += _trimmed(job, draft, opened, plan.replace_range)
+    ends = Counter(before.ends_per_region)
     ends.update(report.regions)
-    facts = {"round": number, "groups": kept | report.extents, "ends_per_region": dict(+ends), "forgotten": forgotten}
-    return keep_partitions(job, draft, kept) | report.files["trips"], update.facts(report.cleaning) | facts, centre
+    metadata, progress = update.finish(report.cleaning)
+    own = {"round": number, "partitions": kept | report.extents, "ends_per_region": dict(+ends), "forgotten": forgotten}
+    return keep_partitions(job, draft, kept) | report.files["trips"], metadata.model_copy(update=own), progress, centre
 
 
 def _new_trips(
-    job: Job, draft: Draft, source: ByUser | GivenTrips, update: InputUpdate, locator: Locator, group: str
+    job: Job, draft: Draft, source: ByUser | GivenTrips, update: InputUpdate, locator: Locator, partition: str
 ) -> TaskReport:
     days, spans, forgotten = update.days and update.days_read, update.spans, job.forgotten.people
     timeline = days.timeline if days else None
@@ -123,22 +141,22 @@ def _new_trips(
             timed = (start := seconds(trips["start"])) != NO_TIME
             moves = np.bincount(timeline.slots_of(start[timed]) % SLOTS // 2, filled(trips["count"], 1)[timed], 24)
         made = trips if spans is None else trips.filter(is_within(_times(trips), spans))
-        return _write(draft, made, f"{group}{part}", forgotten) + TaskReport(moves_per_hour=moves)
+        return _write(draft, made, f"{partition}{part}", forgotten) + TaskReport(moves_per_hour=moves)
 
     if isinstance(source, GivenTrips):
         return total(source.map(locator, lambda part, columns: write(from_source(columns, "trips"), part), spans))
-    max_per_day = job.config.stays.max_records_per_day
+    if not days:
+        return TaskReport()
+    return total(
+        fares_of(source, days, locator).map(
+            lambda own: write(own[1], f"part-{own[0]:05}") + TaskReport(cleaning=own[2])
+        )
+    )
 
-    def task(bucket: int, records: np.ndarray, bounds: np.ndarray, cleaning: CleaningCounts) -> TaskReport:
-        fares = fares_table(find_fares(records, bounds, max_per_day, timeline, cleaning), locator)
-        return write(fares, f"part-{bucket:05}") + TaskReport(cleaning=cleaning)
 
-    return total(source.map(task, days)) if days else TaskReport()
-
-
-def _trimmed(job: Job, draft: Draft, groups: set[str], replace_range: tuple[int, int]) -> TaskReport:
+def _trimmed(job: Job, draft: Draft, partitions: set[str], replace_range: tuple[int, int]) -> TaskReport:
     files, forgotten = (
-        [file for file in job.store.located("trips").items() if partition_of(file[0]) in groups],
+        [file for file in job.store.located("trips").items() if partition_of(file[0]) in partitions],
         job.forgotten.people,
     )
 

@@ -10,13 +10,15 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
+from citytide.conf.tables.aggregates import VisitsMetadata
+from citytide.conf.tables.records import Located
 from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.input_rdd import task_count
+from citytide.jobs.inputs.pois import map_pois
 from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.shared.packed_trips import trip_input
 from citytide.jobs.spark.shuffle import blocks_of, exchange
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.jobs.tables.flows import trip_facts
-from citytide.jobs.tables.pois import map_pois
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.poi_visits import END, WEEK_HOURS, Lattice, PoiIndex, count_visits, learn_prior, region_of
 from citytide.udfs.columns import NO_TIME, as_lists, filled, positions_in, seconds
@@ -31,10 +33,10 @@ _ROW_GROUP = 512
 def build(job: Job, draft: Draft) -> tuple[Built]:
     trips = job.store.committed("trips")
     if not (trips.rows and job.store.committed("pois").rows):
-        return (Built({}, {"categories": []}),)
-    if "span" not in trip_facts(job):
+        return (Built({}, VisitsMetadata()),)
+    if not trip_input(job).span:
         raise CitytideError("Visits need times. Give the `trips` input a `start` or `end` column.")
-    regions = pa.array(trips.facts["regions"], pa.string())
+    regions = pa.array(job.store.metadata("trips", Located).regions, pa.string())
     categories, lattice, index = _index_pois(job, regions)
     cores, cells = job.context.defaultParallelism, WEEK_HOURS * len(categories)
     buckets = max(task_count(4 * trips.rows, cores), ceil(8 * cells * len(regions) / _SUMS_BYTES))
@@ -42,11 +44,10 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 
     def split(part: tuple[np.ndarray, np.ndarray]) -> Iterator[tuple[int, Any]]:
         ends, time = part
-        words = ends.view(np.uint32).reshape(-1, 4)
-        yield from blocks_of(words, (region_of(ends["spot"]) % buckets).astype(np.uint32), buckets)
+        yield from blocks_of(ends, (region_of(ends["spot"]) % buckets).astype(np.uint32), buckets)
         # One more bucket takes a sample for the prior. It is drawn by a hash, so that the order of rows has no effect.
         mixed = (ends["spot"] * 2_654_435_761 + time).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        yield buckets, (None, words[(mixed >> np.uint64(40)) % np.uint64(one_in) == 0])
+        yield buckets, (None, ends[(mixed >> np.uint64(40)) % np.uint64(one_in) == 0])
 
     # Ends go to their region's task, which then searches each spot once and sums without a second shuffle.
     by_region = exchange(_trip_ends(job, regions, lattice).flatMap(split), buckets + 1)
@@ -70,11 +71,11 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     from citytide.storage.datasets.petastorm_adapter import add_metadata
 
     add_metadata(draft, files, {"x": cells})
-    return (Built(files, {"categories": categories, "prior": prior.round(4).tolist(), "matched": matched}),)
+    return (Built(files, VisitsMetadata(categories=categories, prior=prior.round(4).tolist(), matched=matched)),)
 
 
 def _joined(blocks: Iterable[tuple[None, np.ndarray]]) -> np.ndarray:
-    return np.concatenate([np.empty((0, 4), np.uint32), *(block for _, block in blocks)]).view(END).ravel()
+    return np.concatenate([np.empty(0, END), *(block for _, block in blocks)])
 
 
 def _index_pois(job: Job, regions: pa.Array) -> tuple[list[str], Lattice, PoiIndex]:
@@ -107,7 +108,7 @@ def _index_pois(job: Job, regions: pa.Array) -> tuple[list[str], Lattice, PoiInd
 
 def _trip_ends(job: Job, regions: pa.Array, lattice: Lattice) -> RDD:
     """(ends, their instants) pairs, without outages, and without holidays unless the data holds no other day."""
-    days = LocalDays.from_facts(job.config, trip_facts(job))
+    days = LocalDays.of(job.config, trip_input(job))
     timeline, ordinary = days.timeline, days.covered.any(axis=1)
     unusual = (days.observed.any(axis=1) & ~ordinary & ordinary.any()).repeat(24)
     unusual[list(days.outages)] = True

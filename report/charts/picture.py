@@ -1,7 +1,6 @@
 """A map for print, as PNG or SVG."""
 
 import io
-from collections.abc import Collection
 
 import matplotlib
 import numpy as np
@@ -14,17 +13,16 @@ from matplotlib.ticker import MaxNLocator
 
 from citytide.conf.errors import CitytideError
 from citytide.report.charts.figures import as_svg, plain_text
-from citytide.report.colours import colours
 from citytide.storage.results import UNKNOWN
 
 _A4_INCHES, _DPI = (11.69, 8.27), 300
 _INK = "#222222"
 
 
-def picture(rows: GeoDataFrame, title: str, uses: Collection[str], as_png: bool) -> bytes:
+def picture(rows: GeoDataFrame, palette: dict[str, str], title: str, as_png: bool) -> bytes:
     """On A4, north up, framed on the regions that have a label."""
     rows = rows.to_crs(_centred(rows))
-    palette, known = colours(rows["label"], uses), rows[rows["label"] != UNKNOWN]
+    known = rows[rows["label"] != UNKNOWN]
     palette = {name: colour for name, colour in palette.items() if (rows["label"] == name).any()}
     west, south, east, north = (known if len(known) else rows).total_bounds
     fonts = _fonts("".join([title, *palette])) if as_png else ["sans-serif"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from citytide.conf.settings import Config
 from citytide.report.colours import city_uses
-from citytide.report.map.layers import fusion_layers, method_layer, people_layer
+from citytide.report.map.layers import further_layers, method_layer, people_layer
 from citytide.report.map.outlines import Outlines
 from citytide.report.map.places import describe_places
 from citytide.storage.privacy.support import is_usable
@@ -29,7 +29,7 @@ def explorer(config: Config, store: Store, methods: list[str]) -> dict[str, Any]
         places["shapes"] = outlines.add(regions)
         if places.get("crowds"):
             layers.append(people_layer(places["shapes"], places["curves"], config.privacy.min_count))
-    layers += fusion_layers(store, outlines) if "fusion" in methods else []
+    layers += [layer for method in methods for layer in further_layers(store, method, outlines)]
     if not (layers := [layer for layer in layers if layer["shapes"]]):
         return None
     data = {"outlines": outlines.packed(), "layers": layers, "places": places, "minCount": config.privacy.min_count}

@@ -9,20 +9,15 @@ from geopandas import GeoDataFrame
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from citytide.report.colours import NO_DATA, colours
+from citytide.conf.methods import declaration
+from citytide.conf.methods.declaration import NO_DATA
+from citytide.conf.settings import METHODS
+from citytide.report.colours import colours
 from citytide.report.map.outlines import Outlines
 from citytide.storage.results import UNKNOWN, read_result
 from citytide.storage.store import Store
 
 Layer = dict[str, Any]
-_ABOUT = {
-    "fusion": "Each region's use, from all the signals together.",
-    "ufai": "Each region's use, from its weekly crowds.",
-    "dpmm": "Activity types, from net flows and without labels.",
-    "tp2e": "What people come for, hour by hour.",
-    "embedding": "Types of place, from where people travel.",
-    "attstfn": "Each region's use, from where empty taxis go.",
-}
 _STEPS_OF_PEOPLE = np.outer(10 ** np.arange(6), [1, 2, 5]).ravel()  # in multiples of the smallest published count
 _SHADES = 6
 
@@ -37,35 +32,27 @@ def frames_of(rows: GeoDataFrame) -> dict[str, GeoDataFrame]:
 def method_layer(store: Store, method: str, outlines: Outlines, uses: Collection[str]) -> Layer:
     rows = read_result(store, method)
     assert rows is not None
-    layer = _layer(method, _ABOUT.get(method, ""), rows, colours(rows["label"].unique(), uses), outlines)
-    regions = rows.drop_duplicates("region")
-    if method == "fusion":
+    layer = _layer(method, METHODS[method].about, rows, colours(rows["label"].unique(), uses), outlines)
+    if "reasons" in (regions := rows.drop_duplicates("region")):
         layer |= {"reasons": regions["reasons"].tolist(), "given": regions["given_label"].tolist()}
         layer["chances"] = {name[2:]: _percent(regions[name]) for name in regions.filter(regex="^p_")}
         layer["zones"] = regions["zone"].fillna(-1).tolist()
-        layer["zoneFacts"] = _records(store, "fusion_zones")
-    if method == "embedding":
-        layer["flows"] = _records(store, "embedding_flows")
+    layer |= {name: _records(store, f"{method}_{result}") for name, result in METHODS[method].shown_with.items()}
     return layer | {"isMethod": True}
 
 
-def fusion_layers(store: Store, outlines: Outlines) -> Iterator[Layer]:
-    change, suggested, everywhere = (read_result(store, f"fusion{name}") for name in ("_change", "_to_label", ""))
-    assert everywhere is not None
-    if change is not None and len(change):
-        palette = {"changed": "#D55E00", "no change found": "#CFE3F0"}
-        rows = change.assign(label=np.where(change["changed"], *palette))
-        layer = _layer(
-            "Change", "Where the daily rhythm changed by more than its weekly noise.", rows, palette, outlines
-        )
-        yield layer | {"remarks": ("size " + rows["size"].astype(str) + ", q " + rows["q_value"].astype(str)).tolist()}
-    if suggested is not None and len(suggested):
-        palette = {"the first ten": "#882255", "the next": "#CC79A7", "labelled already": "#A9B4BD", "others": NO_DATA}
-        rank = everywhere["region"].map(suggested.set_index("region")["rank"]).astype(float)
-        label = np.select([rank <= 10, rank > 10, everywhere["given_label"].notna()], list(palette)[:3], "others")
-        rows = everywhere[["region", "geometry"]].assign(label=label)
-        layer = _layer("Label next", "The regions whose labels would help fusion most.", rows, palette, outlines)
-        yield layer | {"remarks": rank.map("number {:.0f}".format, na_action="ignore").fillna("").tolist()}
+def further_maps(store: Store, method: str) -> Iterator[tuple[declaration.Layer, GeoDataFrame]]:
+    """The method's other layers that have anything to show, each with its rows."""
+    for declared in METHODS[method].layers:
+        if (result := read_result(store, f"{method}_{declared.result}")) is not None and len(result):
+            yield declared, declared.rows(result, read_result(store, method))
+
+
+def further_layers(store: Store, method: str, outlines: Outlines) -> Iterator[Layer]:
+    for declared, rows in further_maps(store, method):
+        yield _layer(declared.name, declared.about, rows, declared.colours, outlines) | {
+            "remarks": rows["remark"].tolist()
+        }
 
 
 def people_layer(shapes: list[int], curves: list[int], min_count: int) -> Layer:

@@ -7,7 +7,7 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
-from citytide.conf.tables import DAY_SETS
+from citytide.conf.tables.aggregates import DAY_SETS
 from citytide.storage.features.hourly_flows import hourly_flows
 from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.weeks import usual_week

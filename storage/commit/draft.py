@@ -1,17 +1,15 @@
 """An uncommitted version of a table. Tasks get a copy and write their parts into it."""
 
 import io
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from citytide.conf.tables import SCHEMAS
-from citytide.storage.locations import Location, attempting, files_under, put, replacing
+from citytide.storage.locations import Location, files_under, put
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -55,22 +53,8 @@ class Draft:
 
     def keep(self, store: "Store", names: Iterable[str]) -> None:
         """Take these files over from the committed version: by hard link on a disk, and otherwise by reference."""
-        if not (names := list(names)):
-            return
-        version = store.version(self.table)
-        if not isinstance(self.folder, Path):
-            return self.kept.update({name: version.home(name) for name in names})
-        with attempting("write", self.folder):
-            for subfolder in {name.rpartition("/")[0] for name in names}:
-                (self.folder / subfolder).mkdir(exist_ok=True)
-            for name in names:
-                try:
-                    (self.folder / name).hardlink_to(version.locate(name))
-                except FileExistsError:  # what was written anew wins
-                    pass
-                except OSError:  # the file system has no hard links; any other fault stops the copy too
-                    with replacing(self.folder / name) as copy:
-                        shutil.copyfile(version.locate(name), copy)
+        if names := list(names):
+            store.backend.keep(self, store.version(self.table), names)
 
     def located(self, names: Iterable[str]) -> dict[str, Location]:
         """Where the files lie that were written or kept."""

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,21 +21,17 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def lock(root: Location) -> Iterator[Callable[[], None]]:
-    """Yields a function that raises if the lock has been lost."""
-    if isinstance(root, Path):
-        with attempting("write", root):
-            root.mkdir(parents=True, exist_ok=True)
-            file = (root / ".lock").open("a")
-        with file:  # the system frees the lock when its holder dies, however it dies
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise _busy(root) from None
-            yield lambda: None
-    else:
-        with Lease(root) as lease:
-            yield lease.renew
+def file_lock(root: Path) -> Iterator[None]:
+    """The system frees it when its holder dies, however it dies."""
+    with attempting("write", root):
+        root.mkdir(parents=True, exist_ok=True)
+        file = (root / ".lock").open("a")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _busy(root) from None
+        yield
 
 
 def _busy(root: Location) -> CitytideError:

@@ -4,8 +4,7 @@ import json
 import re
 import uuid
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import FORMAT_VERSION
@@ -17,15 +16,33 @@ METADATA = "_common_metadata"  # Petastorm's
 VERSIONS, REMOTE_VERSIONS = ".versions", "_versions"  # SeaweedFS keeps the first name for itself
 VERSION_NAME = re.compile(r"(?P<table>\w+)-[0-9a-f]{32}")
 DRAFT, RETIRED = ".draft", ".retired"  # empty files beside a version's folder: not yet committed, and since replaced
-_STORED_AS = {"lineage": "recipe"}
+_STORED_AS = {"lineage": "recipe", "metadata": "facts"}
+
+
+class InputLineage(TypedDict):
+    settings: dict[str, Any]
+    files: dict[str, list[int]]  # each one's size and time, by a digest of its path
+
+
+class Lineage(TypedDict, total=False):
+    """All that a table or result is made from. Its digest is the fingerprint."""
+
+    format_version: int
+    version: int  # of the step or method
+    settings: dict[str, Any]
+    inputs: dict[str, InputLineage]
+    tables: dict[str, Any]  # each one's content hash
+    key: str | None  # a digest of the pseudonym key
+    forgotten: str
+    model: str
 
 
 @dataclass(frozen=True)
 class Manifest:
     fingerprint: str
-    lineage: dict[str, Any]  # the inputs, settings, upstream tables and key fingerprint that the fingerprint digests
+    lineage: Lineage
     files: dict[str, int]  # rows per file, by path under the table's folder
-    facts: dict[str, Any] = field(default_factory=dict)  # what later steps need to know, such as the dates covered
+    metadata: dict[str, Any] = field(default_factory=dict)  # as JSON; `Store.metadata` gives it typed
     format_version: int = FORMAT_VERSION
     content: str = ""  # a digest of the rows, where a table has one
 
@@ -75,9 +92,8 @@ class Version:
             return self.sizes.items() <= now.items()
         return self.manifest.files.keys() <= now.keys() and all(each(_ends_as_parquet, map(self.locate, now)))
 
-    def to_json(self) -> bytes:
-        """On a disk the files lie beside the manifest, so a copy of the folder is a table wherever it goes."""
-        places = {} if isinstance(self.area, Path) else {"folder": self.folder, "kept": self.kept}
+    def to_json(self, with_places: bool) -> bytes:
+        places = {"folder": self.folder, "kept": self.kept} if with_places else {}
         return json.dumps(
             {_STORED_AS.get(name, name): value for name, value in vars(self.manifest).items()}
             | places
@@ -91,8 +107,8 @@ def _ends_as_parquet(path: Location) -> bool:
         return file.size() >= 12 and file.read_at(4, file.size() - 4) == b"PAR1"
 
 
-def new_folder(area: Location, table: str) -> str:
-    return f"{VERSIONS if isinstance(area, Path) else REMOTE_VERSIONS}/{table}-{uuid.uuid4().hex}"
+def new_folder(versions: str, table: str) -> str:
+    return f"{versions}/{table}-{uuid.uuid4().hex}"
 
 
 def read_version(area: Location, folder: str) -> Version | None:
@@ -111,6 +127,8 @@ def parse_version(area: Location, folder: str, text: bytes | None) -> Version | 
             stored[name] = stored.pop(key)
         return Version(Manifest(**stored), area, home, kept, sizes)
     except (ValueError, KeyError, TypeError):
+        name = found["table"] if (found := VERSION_NAME.search(folder)) else folder
         raise CitytideError(
-            f"{area / folder / MANIFEST} is damaged, or citytide did not write it. Move it, or choose another `output`."
+            f"{area / folder / MANIFEST} is damaged, or citytide did not write it. Restore it from a copy, or delete "
+            f"{area / name} to make that table again from the raw files that are there."
         ) from None

@@ -1,14 +1,16 @@
 """The `flows` table summed by hour of the day."""
 
 from collections.abc import Sequence
-from typing import Any
+from datetime import date
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from citytide.conf.tables.records import FlowsMetadata
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.columns import filled, positions_in
+from citytide.udfs.time.timeline import EPOCH
 
 
 def hourly_flows(
@@ -18,8 +20,8 @@ def hourly_flows(
 
     Outages, holidays and hours outside the data are neither summed nor counted.
     """
-    facts = store.committed("flows").facts
-    key, (days, covered) = "date" if "covered" in facts else "weekday", _covered(facts, weekdays)
+    metadata = store.metadata("flows", FlowsMetadata)
+    key, (days, covered) = "weekday" if metadata.covered is None else "date", _covered(metadata, weekdays)
     names, sums = pa.array(regions, pa.string()), np.zeros((2, len(regions) * 24))
     for path in store.paths("flows"):
         rows = read_parts("flows", [path], coded=["region"])
@@ -32,11 +34,11 @@ def hourly_flows(
     return arrivals, departures, covered.sum(axis=0)
 
 
-def _covered(facts: dict[str, Any], weekdays: Sequence[int]) -> tuple[pa.Array, np.ndarray]:
+def _covered(metadata: FlowsMetadata, weekdays: Sequence[int]) -> tuple[pa.Array, np.ndarray]:
     """The chosen days and their hours, with a last, empty row for any other day."""
-    if "covered" in facts:
-        dates = [(np.datetime64(date), flags) for date, flags in facts["covered"]]
-        days = {int(date.astype(int)): flags for date, flags in dates if date.item().weekday() in weekdays}
+    if metadata.covered is not None:
+        dates = [(date.fromisoformat(text), flags) for text, flags in metadata.covered]
+        days = {(day - EPOCH).days: flags for day, flags in dates if day.weekday() in weekdays}
     else:
-        days = {day: "1" * 24 for day in facts["weekdays"] if day in weekdays}
+        days = {day: "1" * 24 for day in metadata.weekdays if day in weekdays}
     return pa.array(days, pa.int32()), np.array([list(flags) for flags in (*days.values(), "0" * 24)]) == "1"

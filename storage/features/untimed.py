@@ -1,6 +1,7 @@
 """Trips without times allow fewer tables and methods, so plans must know before anything is built."""
 
-from citytide.conf.settings import Config
+from citytide.conf.settings import METHODS, Config
+from citytide.conf.tables.aggregates import SupportMetadata
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.store import Store
 
@@ -13,5 +14,14 @@ def has_untimed_trips(config: Config) -> bool:
         from citytide.storage.reading import open_input
 
         return not {"start", "end"} & open_input(config, "trips").roles
-    support = Store(config.output).manifest("support")  # the files are gone, or training runs elsewhere
-    return bool(support and support.facts.get("untimed"))
+    store = Store(config.output)  # the files are gone, or training runs elsewhere
+    return bool(store.manifest("support")) and store.metadata("support", SupportMetadata).untimed
+
+
+def tables_read(config: Config, name: str) -> list[str]:
+    """By that method, in this city."""
+    method, inputs = METHODS[name], config.inputs
+    has_labels = inputs.labels or (method.needs_labels and not config.models.get(name))
+    is_timed = not method.if_timed or inputs.signalling or inputs.flows or not has_untimed_trips(config)
+    tables = [table for table in method.tables(config) if is_timed or table not in method.if_timed]
+    return [*tables, *["labels"] * bool(has_labels)]

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from citytide.conf.tables.aggregates import WeeksMetadata
 from citytide.storage.store import Store, read_parts
+from citytide.udfs.aggregates.week_sums import TensorShape, WeekSums
 from citytide.udfs.columns import filled, positions_in, run_bounds
 
 TABLE = "region_weeks"
@@ -35,7 +37,7 @@ class UsualWeek:
 
 
 def read_weeks(store: Store, ids: pd.Series) -> Iterator[Week]:
-    names, slots = pa.array(ids, pa.string()), store.committed(TABLE).facts["slots"]
+    names, slots = pa.array(ids, pa.string()), store.metadata(TABLE, WeeksMetadata).slots
     for path in store.paths(TABLE):
         rows = read_parts(TABLE, [path])
         rows = rows.filter(positions_in(rows["region"], names) >= 0).sort_by("week")
@@ -49,14 +51,11 @@ def read_weeks(store: Store, ids: pd.Series) -> Iterator[Week]:
 
 
 def usual_week(store: Store, ids: pd.Series) -> UsualWeek:
-    facts = store.committed(TABLE).facts
-    channels, people = list(facts["channels"]), facts["support"] == "people"
-    histograms = np.array([name.endswith("_radius") for name in channels])[:, None, None]
-    sums, support = np.zeros((len(ids), len(channels), 7, facts["slots"]), np.float32), np.zeros(len(ids))
-    covered = {}
+    metadata = store.metadata(TABLE, WeeksMetadata)
+    people, shape = metadata.unit == "people", TensorShape(metadata.channels, metadata.slots)
+    total, covered = WeekSums(shape, len(ids), people), {}
     for week in read_weeks(store, ids):
         covered[week.monday] = week.covered
-        sums[week.region] += week.x * np.where(histograms, week.covered.all(axis=1, keepdims=True), week.covered)
-        # The same people come back each week, so their numbers don't add up as events do.
-        support[week.region] = (np.maximum if people else np.add)(support[week.region], week.support)
-    return UsualWeek(channels, sums, sum(covered.values(), np.zeros(sums.shape[2:])), support, people)
+        total.add(week.region, week.x, shape.valid(week.covered), week.support)
+    weeks = sum(covered.values(), np.zeros((7, shape.slots)))
+    return UsualWeek(list(shape.channels), total.sums, weeks, total.support, people)

@@ -10,15 +10,15 @@ from geopandas import GeoDataFrame
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.conf.tables import DAY_SETS, SCHEMAS
+from citytide.conf.tables import SCHEMAS
+from citytide.conf.tables.aggregates import DAY_SETS, SupportMetadata
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.columns import positions_in
 
 
 def is_usable(config: Config, store: Store, table: str = "support") -> bool:
     """Whether the table is there, and was made for a threshold as high as today's."""
-    manifest = store.manifest(table)
-    return bool(manifest and manifest.facts.get("min_count", 0) >= config.privacy.min_count)
+    return bool(store.manifest(table)) and store.metadata(table, SupportMetadata).min_count >= config.privacy.min_count
 
 
 def require_usable(config: Config, store: Store, table: str) -> None:
@@ -43,8 +43,7 @@ class Support:
 
     def __init__(self, config: Config, store: Store, ids: pd.Series, table: str = "support") -> None:
         require_usable(config, store, table)
-        version = store.version(table)
-        self._table, self._paths, self._facts = table, list(version.located().values()), version.manifest.facts
+        self._table, self._paths, self._metadata = table, store.paths(table), store.metadata(table, SupportMetadata)
         self._ids, self._min_count = pa.array(ids, pa.string()), config.privacy.min_count
 
     def _column(self, name: str, width: int | None = None, missing: float = 0) -> np.ndarray:
@@ -59,7 +58,7 @@ class Support:
     @cached_property
     def people(self) -> np.ndarray:
         """Infinite where the input has no ids, so that no limit on people applies."""
-        return self._column("people") if self._facts["has_ids"] else np.full(len(self._ids), np.inf)
+        return self._column("people") if self._metadata.has_ids else np.full(len(self._ids), np.inf)
 
     @cached_property
     def events(self) -> np.ndarray:
@@ -86,11 +85,11 @@ class Support:
     @property
     def may_label(self) -> np.ndarray:
         """Without ids nothing tells one person's trips from many's, and a label takes `scoring.min_events` alone."""
-        return self.is_backed | (not self._facts["has_ids"])
+        return self.is_backed | (not self._metadata.has_ids)
 
     def may_label_trips(self, weekdays: Collection[int]) -> np.ndarray:
         """The same, for a label that rests on the trips of these weekdays."""
-        return (self._days_backed[:, _sets_for(weekdays)].sum(axis=1) > 0) | (not self._facts["trips_have_ids"])
+        return (self._days_backed[:, _sets_for(weekdays)].sum(axis=1) > 0) | (not self._metadata.trips_have_ids)
 
     def backed_until(self, group: np.ndarray, weekdays: Collection[int]) -> np.ndarray:
         """Group × hour: the least hour up to which a span that begins then is backed by the group's trips, or 25.

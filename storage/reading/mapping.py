@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Constant
-from citytide.conf.roles import AMOUNTS, COORDINATES, DATE_NAMES, POINT, POINTS, ROLES, TIMES, plain_name, synonyms
+from citytide.conf.roles import AMOUNTS, COORDINATES, DATE_NAMES, INPUTS, POINT, POINTS, TIMES, plain_name, synonyms
 from citytide.storage.reading.parser import Fixed, Mapping, Part
 
 _CORNER = re.compile(r"(?:(?P<x>lon|lng|long|longitude|x|经度)|lat|latitude|y|纬度)(?P<number>\d+)")
@@ -29,8 +29,8 @@ class Request:
             parts = entry if isinstance(entry, list | tuple) else [entry]
             given[role] = tuple(Fixed(part.value) if isinstance(part, Constant) else part for part in parts)
             most = 2 if role in TIMES else 1 if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday"} else 99
-            if role not in ROLES[name].all:
-                raise CitytideError(f"{name} has no role `{role}`. Its roles are {', '.join(ROLES[name].all)}.")
+            if role not in INPUTS[name].all:
+                raise CitytideError(f"{name} has no role `{role}`. Its roles are {', '.join(INPUTS[name].all)}.")
             if not 0 < len(parts) <= most or (role == "geometry" and len(parts) not in (1, *range(6, 100, 2))):
                 raise CitytideError(f"{name}: `{role}` cannot be made of {len(parts)} columns. Name one.")
         return cls(name, given, region_id)
@@ -42,14 +42,14 @@ class Request:
     @property
     def known_names(self) -> frozenset[str]:
         """The names by which a header is recognised."""
-        names = {name for role in ROLES[self.name].all for group in self.candidates(role) for name in group}
+        names = {name for role in INPUTS[self.name].all for group in self.candidates(role) for name in group}
         given = {plain_name(part) for parts in self.given.values() for part in parts if isinstance(part, str)}
         return frozenset((names | given | {"lon1", "lat1"}) - {""})
 
 
 def map_columns(request: Request, where: str, names: Sequence[str], extra: Sequence[str] = ()) -> Mapping:
     """The columns of each role among a file's `names` and the `extra` ones that it has by its path."""
-    roles, columns = ROLES[request.name], _Columns(where, names, extra)
+    roles, columns = INPUTS[request.name], _Columns(where, names, extra)
     mapping = {role: tuple(columns.named(part, role) for part in parts) for role, parts in request.given.items()}
     taken = {part for parts in mapping.values() for part in parts}
     # Where the user has said how rows are placed, other columns that happen to bear a known name stay out of it.
@@ -82,7 +82,7 @@ def map_columns(request: Request, where: str, names: Sequence[str], extra: Seque
 
 def roles_of(name: str, mapping: Mapping) -> tuple[str, ...]:
     """The roles that a mapping yields: a geometry also gives a point."""
-    return tuple(role for role in ROLES[name].all if role in mapping or (role in POINT and "geometry" in mapping))
+    return tuple(role for role in INPUTS[name].all if role in mapping or (role in POINT and "geometry" in mapping))
 
 
 def date_column(names: Sequence[str]) -> str | None:
@@ -141,7 +141,7 @@ def _corners(names: Sequence[str], with_id: bool) -> Mapping:
 
 
 def _missing_roles(request: Request, columns: _Columns, missing: list[str]) -> str:
-    roles = ROLES[request.name]
+    roles = INPUTS[request.name]
     message = f"{columns.where}: no column for {', '.join(f'`{role}`' for role in missing)} of {request.name}."
     if set(missing) - set(roles.required):
         message += f" It needs {', or '.join(' and '.join(group) for group in roles.one_of)}."

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
-from citytide.conf.roles import PERSONAL, plain_name, synonyms
+from citytide.conf.roles import PERSONAL, RECORD_INPUTS, plain_name, synonyms
 from citytide.conf.settings import Config
 from citytide.storage.reading.listing import list_files
 
@@ -21,7 +21,7 @@ def file_names_masked(config: Config) -> Iterator[None]:
 
 def mask_file_names(config: Config, message: str) -> str:
     """Name each such file by its place in the input's sorted listing."""
-    for name in ("signalling", "taxis", "trips"):
+    for name in RECORD_INPUTS:
         given = config.input(name)
         if given and given.path and re.split(r"[*?\[]", given.path)[0] in message:
             with suppress(CitytideError):  # the message may be that there are no files

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
-from citytide.conf.roles import RECORD_INPUTS, ROLES, TIMES, plain_name
+from citytide.conf.roles import INPUTS, RECORD_INPUTS, TIMES, plain_name
 from citytide.conf.settings import Config
 from citytide.storage.reading import inference
 from citytide.storage.reading.formats.detection import open_any
@@ -87,9 +87,9 @@ def _map_file(request: Request, file: File) -> Mapping:
 def _shared_roles(name: str, files: list[File], mappings: list[Mapping]) -> tuple[str, ...]:
     """Every role of any file. All files must have the ones that are needed."""
     present = [roles_of(name, mapping) for mapping in mappings]
-    roles = tuple(role for role in ROLES[name].all if any(role in own for own in present))
+    roles = tuple(role for role in INPUTS[name].all if any(role in own for own in present))
     for file, own in zip(files, present, strict=True):
-        if missing := [role for role in ROLES[name].needed(roles) if role not in own]:
+        if missing := [role for role in INPUTS[name].needed(roles) if role not in own]:
             raise CitytideError(
                 f"{file.path} has no column for {', '.join(missing)}, which other files of {name} have. "
                 "Name under `columns` the roles that all of them share."

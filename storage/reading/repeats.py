@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from citytide.conf.roles import INPUTS
 from citytide.storage.reading.values.arrays import string_buffers, strings
 from citytide.storage.reading.values.scalars import as_text
 
@@ -19,14 +20,13 @@ if TYPE_CHECKING:
 
 # What browsers and file managers add to a copy's name.
 _COPY = re.compile(r"( ?\(\d+\)|[ _-]+(copy|副本|コピー|복사본|kopie|copie|copia)( \d+)?)+(?=\.|$)", re.IGNORECASE)
-_SELF_CLEANING = ("signalling", "taxis")
 
 
 def find_repeats(name: str, pieces: "list[Piece]") -> dict[str, str]:
     """The path of each repeat, with that of the file which counts. Only files that begin alike are read through."""
     files = {path: list(own) for path, own in groupby(pieces, lambda piece: piece.path)}
     groups = [list(files)] if len(files) > 1 else []
-    if name in _SELF_CLEANING:  # too many to look into each, and repeated records are set aside anyway
+    if INPUTS[name].is_traces:  # too many to look into each, and repeated records are set aside anyway
         by_size, by_name = _split(groups, lambda path: sum(p.rows for p in files[path])), _split(groups, _bare_path)
         groups = [sorted({path for group in (*by_size, *by_name) for path in group})]
     for first_row in (True, False):

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.roles import AMOUNTS, COORDINATES, MAY_BE_EMPTY, PERSONAL, POINT, POINTS, ROLES, TIMES
+from citytide.conf.roles import AMOUNTS, COORDINATES, INPUTS, MAY_BE_EMPTY, PERSONAL, POINT, POINTS, TIMES
 from citytide.storage.reading.formats.files import Chunk, File, Span, path_columns
 from citytide.storage.reading.parser import Parser
 from citytide.storage.reading.repeats import find_repeats
@@ -170,7 +170,7 @@ class Source:
         self, piece: Piece, chunk: Chunk, raw: pa.RecordBatch, parsed: pa.RecordBatch, strict: bool = False
     ) -> str | None:
         """The first fault of a chunk, if it has one."""
-        needed = set(ROLES[self.name].needed(self.roles)) - MAY_BE_EMPTY
+        needed = set(INPUTS[self.name].needed(self.roles)) - MAY_BE_EMPTY
         faults = []
         if chunk.malformed and chunk.first_malformed:
             faults.append(chunk.first_malformed())

@@ -11,7 +11,7 @@ from cities import ZONE, at, dwell
 from published import curves_of, report_data
 
 import citytide
-from citytide.conf.tables import DAY_SETS
+from citytide.conf.tables.aggregates import DAY_SETS
 from citytide.jobs.simulation import simulate
 
 DAYS, LEAST = 14, 15

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citytide.conf.tables import ENDS
+from citytide.conf.tables.records import ENDS
 
 HOURS = 24
 

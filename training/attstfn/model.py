@@ -1,6 +1,7 @@
 """The model that is logged: from raw rows of `transfers` to labels. It holds weights and scales, and no region."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from citytide.storage.results import UNKNOWN
 from citytide.training import loop
 from citytide.training.attstfn.areas import areas, spread_of
 from citytide.training.attstfn.dataset import ENDS, Samples, Transfers, rows, series
+from citytide.training.folds import by_members
 from citytide.training.outcome import LABELS, Signature
 
 _TINY_AREA = 1e-12
@@ -105,13 +107,8 @@ class TransferModel:
         return self.pool(samples, judged, transfers.regions)
 
     def judge(self, name: str, x: np.ndarray, fold: np.ndarray) -> np.ndarray:
-        """A sample of a fold is judged by the member that never saw it, and one of none (-1) by the mean of all."""
-        result = np.zeros((len(x), len(self.classes)))
-        for index, member in enumerate(self.members[name]):
-            if (chosen := (fold == index) | (fold < 0)).any():
-                result[chosen] += loop.probabilities(member, x[chosen])
-        result[fold < 0] /= len(self.members[name])
-        return result
+        members = [partial(loop.probabilities, member) for member in self.members[name]]
+        return by_members(members, x, fold, len(self.classes))
 
     def pool(self, samples: dict[str, Samples], judged: dict[str, np.ndarray], regions: int) -> np.ndarray:
         """Ours: a region's probabilities are the mean over its samples, at both ends. Zeros where it has none."""

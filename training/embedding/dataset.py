@@ -10,7 +10,8 @@ from geopandas import GeoDataFrame
 from scipy import sparse
 
 from citytide.conf.settings import Config
-from citytide.conf.tables import DAY_TYPES
+from citytide.conf.tables.aggregates import DAY_TYPES, SupportMetadata
+from citytide.conf.tables.places import NodesMetadata
 from citytide.storage.privacy.support import listed_regions, require_usable
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.aggregates.edges import SUMS
@@ -51,7 +52,7 @@ def well_observed(config: Config, store: Store, nodes: pd.Series, day_type: str,
     require_usable(config, store, "node_support")
     ends = graph.ends(len(nodes))
     enough = (ends > 0) & (ends >= config.scoring.min_events)
-    if store.committed("node_support").facts["has_ids"]:
+    if store.metadata("node_support", SupportMetadata).has_ids:
         rows = store.read("node_support").to_pandas()
         rows = rows[(rows["day_type"] == day_type) & rows["is_backed"] & (rows["people"] >= config.min_people)]
         enough &= nodes.isin(rows["region"]).to_numpy()
@@ -61,7 +62,7 @@ def well_observed(config: Config, store: Store, nodes: pd.Series, day_type: str,
 def listed_nodes(config: Config, store: Store, nodes: GeoDataFrame) -> np.ndarray:
     """Which get a row. Nodes reach as far as the regions in use, which may be as far as one person went."""
     regions = listed_regions(config, store)
-    if not store.committed("nodes").facts["by_stops"]:
+    if not store.metadata("nodes", NodesMetadata).by_stops:
         return nodes["region"].isin(regions["region"]).to_numpy()
     support = store.read("node_support").to_pandas()
     crowded = nodes["region"].isin(support["region"][support["people"] >= config.privacy.min_count])

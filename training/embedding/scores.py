@@ -10,6 +10,7 @@ from geopandas import GeoDataFrame
 from sklearn.preprocessing import normalize
 
 from citytide.conf.settings import Config
+from citytide.conf.tables.places import NodesMetadata
 from citytide.storage.store import Store
 from citytide.training.clustering import agreement, given_labels, score_clusters
 from citytide.training.embedding.dataset import Graph, read_counts
@@ -29,7 +30,7 @@ class HeldOut:
     def read(cls, config: Config, store: Store, nodes: GeoDataFrame) -> Self:
         regions = store.read_geo("regions")
         node = np.arange(len(regions))
-        if store.committed("nodes").facts["by_stops"]:
+        if store.metadata("nodes", NodesMetadata).by_stops:
             node[:] = -1
             region, holder = nodes.sindex.query(regions.representative_point(), "intersects", sort=True)
             node[region] = holder

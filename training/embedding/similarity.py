@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from citytide.conf.tables import PERIODS
+from citytide.conf.tables.aggregates import PERIODS
 
 _DOUBT_POIS = 5
 _DOUBT_NOISES = 3

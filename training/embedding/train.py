@@ -13,6 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from citytide.conf.methods.embedding import Embedding
 from citytide.conf.settings import Config
+from citytide.conf.tables.places import NodesMetadata
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.embedding import baselines, dataset, figures, similarity
@@ -154,12 +155,12 @@ def _pooled(by_day: dict[str, dict[str, float]]) -> dict[str, float]:
 
 
 def _notes(store: Store, held_out: HeldOut) -> list[str]:
-    facts = store.committed("nodes").facts
+    nodes = store.metadata("nodes", NodesMetadata)
     notes = [f"Scores are means over the day types. q is computed on {held_out.subject}; training never saw those."]
     if not baselines.HAS_COMBO:
         notes.append("The Combo baseline was left out. It needs: pip install 'citytide[combo]'")
-    if facts["by_stops"]:
+    if nodes.by_stops:
         notes.append("The places on this map are groups of squares that share their nearest transit stops.")
-    elif facts["reason"]:
-        notes.append(f"Places are not grouped by transit stops, since {facts['reason']}.")
+    elif nodes.reason:
+        notes.append(f"Places are not grouped by transit stops, since {nodes.reason}.")
     return notes

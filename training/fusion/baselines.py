@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -9,10 +10,11 @@ from sklearn.ensemble import RandomForestClassifier
 from citytide.conf.settings import Config
 from citytide.storage.features.weeks import UsualWeek
 from citytide.training.folds import Labelled
-from citytide.training.fusion.model import CONTEXTS, City, Known, fit
+from citytide.training.fusion.mapping import fit_folds
+from citytide.training.fusion.model import CONTEXTS, City
 from citytide.training.fusion.reasons import kind_of
 from citytide.training.outcome import Run
-from citytide.training.scoring import class_probabilities, score
+from citytide.training.scoring import held_out_probabilities, score
 
 _FOREST = {"n_estimators": 100, "class_weight": "balanced", "min_samples_leaf": 3}
 
@@ -21,11 +23,9 @@ def forest_run(week: UsualWeek, labelled: Labelled, seed: int) -> Run:
     hours = week.sums[labelled.rows, : 1 if week.counts_people else 2]
     hours = hours.reshape(*hours.shape[:3], 24, -1).sum(axis=4)
     x = np.hstack([days.sum(axis=2).reshape(len(hours), -1) for days in (hours[:, :, :5], hours[:, :, 5:])])
-    x, probabilities = x / x.sum(axis=1, keepdims=True).clip(1e-9), np.zeros((len(x), len(labelled.classes)))
-    for fold in labelled.folds:
-        out = labelled.fold == fold
-        forest = RandomForestClassifier(**_FOREST, random_state=seed, n_jobs=-1).fit(x[~out], labelled.y[~out])
-        probabilities[out] = class_probabilities(forest.set_params(n_jobs=1), x[out], len(labelled.classes))
+    forest = partial(RandomForestClassifier, **_FOREST, random_state=seed, n_jobs=-1)
+    # Rounded, since threads add the trees up in any order.
+    probabilities = held_out_probabilities(labelled, forest, x / x.sum(axis=1, keepdims=True).clip(1e-9)).round(9)
     return Run("forest", "baseline", _FOREST, *score(labelled, probabilities.argmax(axis=1), probabilities, seed))
 
 
@@ -41,11 +41,9 @@ def ablations(config: Config, city: City, labelled: Labelled) -> Iterator[Run]:
 
 
 def _held_out(name: str, city: City, labelled: Labelled, families: list, seed: int) -> Run:
-    everything = Known(labelled.rows, labelled.y, labelled.block)
-    probabilities, predicted = np.zeros((len(labelled.y), len(labelled.classes))), np.zeros(len(labelled.y), int)
-    for fold in labelled.folds:
-        out = labelled.fold == fold
-        model = fit(city, everything[~out], labelled.classes, families, seed)
-        probabilities[out] = model.probabilities(model.inputs(city, everything[~out])[0][labelled.rows[out]])
-        predicted[out] = model.decide(probabilities[out])
+    probabilities, predicted = np.zeros((len(city.x), len(labelled.classes))), np.zeros(len(city.x), int)
+    for model, known, rows in fit_folds(city, labelled, families, seed, rest=False):
+        probabilities[rows] = model.probabilities(model.inputs(city, known)[0][rows])
+        predicted[rows] = model.decide(probabilities[rows])
+    probabilities, predicted = probabilities[labelled.rows], predicted[labelled.rows]
     return Run(name, "baseline", {"families": families}, *score(labelled, predicted, probabilities, seed))

@@ -9,12 +9,12 @@ from geopandas import GeoDataFrame
 from scipy.sparse import csr_array
 
 from citytide.conf.settings import Config
-from citytide.conf.tables import LINK_KINDS
+from citytide.conf.tables.aggregates import LINK_KINDS
 from citytide.storage.features.tower_allocation import TowerAllocation
+from citytide.storage.features.untimed import tables_read
 from citytide.storage.features.weeks import UsualWeek, usual_week
 from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store, read_parts
-from citytide.training import METHODS
 from citytide.udfs.aggregates.trip_profiles import WIDTHS
 from citytide.udfs.columns import filled, positions_in
 from citytide.udfs.geo.shapes import measured
@@ -46,7 +46,7 @@ class Evidence:
 
 
 def read_evidence(config: Config, store: Store) -> Evidence:
-    tables = METHODS["fusion"].tables(config)
+    tables = tables_read(config, "fusion")
     allocation = TowerAllocation.of(store, tables)
     regions, ids = measured(allocation.regions), allocation.regions["region"]
 

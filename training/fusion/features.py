@@ -9,7 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
-from citytide.conf.tables import DWELL_EDGES_MINUTES, KM_EDGES
+from citytide.conf.tables.aggregates import DWELL_EDGES_MINUTES, KM_EDGES
 from citytide.storage.features.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.neighbours import SCALES, WHEN, Neighbours

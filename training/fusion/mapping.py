@@ -1,16 +1,20 @@
 """From models to each region's label, probabilities and reasons."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from citytide.storage.results import UNKNOWN
+from citytide.training.folds import Labelled
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.features import Groups, daily_people, describe
-from citytide.training.fusion.model import City, Known, Model
+from citytide.training.fusion.model import City, Known, Model, fit
 from citytide.training.fusion.neighbours import Neighbours
 from citytide.training.fusion.reasons import Backing, in_words, weights_of
 from citytide.training.fusion.space import Space
@@ -48,6 +52,20 @@ class Scene:
 
     def city(self, space: Space) -> City:
         return City(space(self.groups), space.owners, self.neighbours, self.evidence.enough)
+
+
+def fit_folds(city: City, labelled: Labelled, families: Sequence[str], seed: int, rest: bool = True) -> list[FoldModel]:
+    """A model for each fold, and with `rest` a last one that sees every label, for the regions that have none."""
+    everything = Known(labelled.rows, labelled.y, labelled.block)
+    shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
+    shown += [(everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows))] * rest
+
+    def judge(known: Known, rows: np.ndarray) -> FoldModel:
+        with threadpool_limits(1, "openmp"):  # holds for this thread alone
+            return fit(city, known, labelled.classes, families, seed), known, rows
+
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(judge, *zip(*shown, strict=True)))
 
 
 def judged(scene: Scene, city: City, fold_models: Iterable[FoldModel]) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Label every region, score the labels on held-out folds, and say what changed and what to label next."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,17 +9,17 @@ from threadpoolctl import threadpool_limits
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
 from citytide.conf.settings import Config
+from citytide.storage.features.untimed import tables_read
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
-from citytide.training import METHODS
 from citytide.training.clustering import given_labels
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.fusion.baselines import ablations, forest_run
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.evidence import Evidence, read_evidence
-from citytide.training.fusion.mapping import FoldModel, Scene, chances, judged, with_unknown
-from citytide.training.fusion.model import City, Known, Model, fit
+from citytide.training.fusion.mapping import Scene, chances, fit_folds, judged, with_unknown
+from citytide.training.fusion.model import Known, Model, fit
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
 from citytide.training.fusion.zones import dissolved, zone_numbers
@@ -63,7 +61,7 @@ def train(config: Config, store: Store) -> Outcome:
 
     progress(f"fusion: {len(labelled.y):,} labelled regions of {scene.evidence.enough.sum():,}")
     city = scene.city(scene.space)
-    fold_models = fit_folds(config, city, labelled)
+    fold_models = fit_folds(city, labelled, config.fusion.families, config.seed)
     with threadpool_limits(1):
         trials = list(ablations(config, city, labelled)) if config.fusion.ablations else []
     found = judged(scene, city, fold_models)
@@ -76,20 +74,6 @@ def train(config: Config, store: Store) -> Outcome:
     runs += [forest_run(scene.evidence.week, labelled, config.seed)] if scene.evidence.week else []
     found["held_out"] = found.index.isin(labelled.rows)
     return _outcome(config, store, scene, found, runs + control_runs(labelled, config.seed), labelled.notes)
-
-
-def fit_folds(config: Config, city: City, labelled: Labelled) -> list[FoldModel]:
-    """A model for each fold, and last one that sees every label, for the regions that have none."""
-    everything = Known(labelled.rows, labelled.y, labelled.block)
-    shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
-    shown.append((everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows)))
-
-    def judge(known: Known, rows: np.ndarray) -> FoldModel:
-        with threadpool_limits(1, "openmp"):  # holds for this thread alone
-            return fit(city, known, labelled.classes, config.fusion.families, config.seed), known, rows
-
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(judge, *zip(*shown, strict=True)))
 
 
 def label(config: Config, store: Store, model: Fusion) -> Outcome:
@@ -108,7 +92,7 @@ def _from_types(config: Config, store: Store, scene: Scene, why: str) -> Outcome
     from citytide.training.dpmm.train import activity_types
 
     evidence, run = scene.evidence, Run("fusion", "method", config.fusion.model_dump(), {"regions": 0.0})
-    has_flows = "flows" in METHODS["fusion"].tables(config)
+    has_flows = "flows" in tables_read(config, "fusion")
     types = activity_types(config, store, evidence.regions["region"]) if has_flows else pd.Series(dtype=object)
     try:
         labelled = _labelled(

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.tables.aggregates import VisitsMetadata
 from citytide.storage.datasets.petastorm_adapter import read_batches
 from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store
@@ -51,7 +52,7 @@ def trip_support(config: Config, store: Store, ids: pd.Series) -> Support:
 
 def load(config: Config, store: Store, regions: GeoDataFrame) -> Visits:
     manifest, weekdays = store.committed("visits"), sorted(set(config.tp2e.weekdays))
-    categories = manifest.facts["categories"]
+    categories = store.metadata("visits", VisitsMetadata).categories
     if manifest.rows * len(categories) > MAX_CELLS:
         raise CitytideError(
             f"{manifest.rows:,} regions × {len(categories)} categories is past tp2e's limit of {MAX_CELLS:,}. "

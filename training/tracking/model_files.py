@@ -42,7 +42,7 @@ PARTS = {
     "tp2e": "citytide.training.tp2e.model:ThemeModel",
     "tp2e.network": "citytide.training.tp2e.network:SparseAutoencoder",
     "ufai": "citytide.training.ufai.model:WeekModel",
-    "ufai.shape": "citytide.training.ufai.weeks:TensorShape",
+    "ufai.shape": "citytide.udfs.aggregates.week_sums:TensorShape",
     "ufai.member": "citytide.training.ufai.network:FittedNetwork",
     "ufai.network": "citytide.training.ufai.network:Network",
     "ufai.baseline": "citytide.training.ufai.baselines:FittedBaseline",

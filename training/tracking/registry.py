@@ -27,7 +27,7 @@ class Version:
 
 def resolve(config: Config, method: str) -> Version:
     """The version that `models.METHOD` means now."""
-    asked, registry = getattr(config.models, method), _registry(config)
+    asked, registry = str(config.models[method]), _registry(config)
     parts = MODEL_URI.fullmatch(asked)
     assert parts
     name = parts["name"]

@@ -8,9 +8,11 @@ import pandas as pd
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
+from citytide.conf.tables.aggregates import WeeksMetadata
 from citytide.storage.datasets.petastorm_adapter import Batch, read_batches
 from citytide.storage.store import Store
-from citytide.training.ufai.weeks import TensorShape, Weeks
+from citytide.training.ufai.weeks import Weeks
+from citytide.udfs.aggregates.week_sums import TensorShape
 
 TABLE = "region_weeks"
 _BATCH_ROWS = 2048
@@ -20,16 +22,13 @@ class Dataset:
     """Regions are positions in `ids`. `enough` says which of them have enough data to be labelled."""
 
     def __init__(self, store: Store, ids: pd.Series, config: Config, may_label: np.ndarray) -> None:
-        facts, scoring = store.committed(TABLE).facts, config.scoring
-        self._store, self._ids = store, pd.Index(ids)
-        self.layout = TensorShape(tuple(facts["channels"]), facts["slots"])
-        self._weeks = Weeks(self.layout, len(ids))
-        people = facts["support"] == "people"
-        support, seen = np.zeros(len(ids)), []
-        for batch in self._batches():
-            seen.append((batch["region"], self._weeks.observe(batch["region"], batch["x"], batch["covered"])))
-            # The same people come back each week, so their numbers don't add up as events do.
-            (np.maximum if people else np.add).at(support, batch["region"], batch["support"])
+        metadata, scoring = store.metadata(TABLE, WeeksMetadata), config.scoring
+        self._store, self._ids, people = store, pd.Index(ids), metadata.unit == "people"
+        self.layout = TensorShape(metadata.channels, metadata.slots)
+        self._weeks = Weeks(self.layout, len(ids), people)
+        columns = ("region", "x", "covered", "support")
+        seen = [(batch["region"], self._weeks.observe(*(batch[name] for name in columns))) for batch in self._batches()]
+        support = self._weeks.support
         if not may_label.any():
             raise CitytideError(
                 f"No region has {config.privacy.min_count} people (privacy.min_count), so none may get a label. "

@@ -9,8 +9,10 @@ import pandas as pd
 
 from citytide.conf.errors import CitytideError
 from citytide.storage.results import UNKNOWN
+from citytide.training.folds import by_members
 from citytide.training.outcome import LABELS, Signature
-from citytide.training.ufai.weeks import TensorShape, Votes, Weeks
+from citytide.training.ufai.weeks import Votes, Weeks
+from citytide.udfs.aggregates.week_sums import TensorShape
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,7 @@ class WeekModel:
         return self.labels(votes).iloc[region].set_index(rows.index)
 
     def probabilities(self, inputs: np.ndarray, fold: np.ndarray) -> np.ndarray:
-        """A row of a fold is judged by the member that never saw it, and a row of none (-1) by the mean of all."""
-        result = np.zeros((len(inputs), len(self.classes)))
-        for index, member in enumerate(self.members):
-            rows = (fold == index) | (fold < 0)
-            if rows.any():
-                result[rows] += member(inputs[rows])
-        result[fold < 0] /= len(self.members)
-        return result
+        return by_members(self.members, inputs, fold, len(self.classes))
 
     def labels(self, votes: Votes) -> pd.DataFrame:
         winners = votes.winners

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from citytide.conf.methods.scoring import Ufai
+from citytide.conf.methods.ufai import Ufai
 from citytide.training import loop
 from citytide.training.scoring import balanced_weights
 

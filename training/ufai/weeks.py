@@ -1,55 +1,27 @@
 """From exact counts per region and week to model inputs, and from weekly predictions to a region's label."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.sparse import csr_array
+
+from citytide.udfs.aggregates.week_sums import TensorShape, WeekSums, add_rows
 
 WORKING_DAYS, WEEKEND = slice(0, 5), slice(5, 7)
-_WHOLE_DAY = 0.9  # of its slots: a day's radii mean little if much of the day is missing
 
 
-@dataclass(frozen=True)
-class TensorShape:
-    channels: tuple[str, ...]
-    slots: int
-
-    def __str__(self) -> str:
-        return f"{self.slots} slots a day in {len(self.channels)} channels ({', '.join(self.channels)})"
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return len(self.channels), 7, self.slots
-
-    @property
-    def histograms(self) -> np.ndarray:
-        """Which channels hold a histogram for each day, not a count for each slot."""
-        return np.array([name.endswith("_radius") for name in self.channels])
-
-    def valid(self, covered: np.ndarray) -> np.ndarray:
-        """Rows × 2 × 7 × slots: where the counts can be trusted, and where the histograms can."""
-        slots = covered.reshape(-1, 7, self.slots) > 0.5
-        days = np.broadcast_to(slots.mean(axis=2, keepdims=True) >= _WHOLE_DAY, slots.shape)
-        return np.stack([slots, days], axis=1)
-
-    def by_channel(self, valid: np.ndarray) -> np.ndarray:
-        return valid[:, self.histograms.astype(int)]
-
-
-class Weeks:
+class Weeks(WeekSums):
     """Turns rows into model inputs. It must first `observe` every row, to learn each region's usual week."""
 
-    def __init__(self, layout: TensorShape, regions: int) -> None:
-        self.layout = layout
+    def __init__(self, layout: TensorShape, regions: int, counts_people: bool = False) -> None:
+        super().__init__(layout, regions, counts_people)
         self.best_coverage = 0.0
-        self._sums = np.zeros((regions, *layout.shape), np.float32)
         self._seen = np.zeros((regions, 2, 7, layout.slots), np.float32)
 
-    def observe(self, region: np.ndarray, x: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    def observe(
+        self, region: np.ndarray, x: np.ndarray, covered: np.ndarray, support: np.ndarray | float = 0
+    ) -> np.ndarray:
         """Returns each row's coverage, for `usable`."""
         valid = self.layout.valid(covered)
-        _add_rows(self._sums, region, x.reshape(-1, *self.layout.shape) * self.layout.by_channel(valid))
-        _add_rows(self._seen, region, valid)
+        self.add(region, x, valid, support)
+        add_rows(self._seen, region, valid)
         coverage = self._coverage(x, valid)
         self.best_coverage = max(self.best_coverage, coverage.max(initial=0))
         return coverage
@@ -73,7 +45,7 @@ class Weeks:
         """Counts in which what the data doesn't cover is the region's usual value, so that no gap passes for quiet."""
         counts = x.reshape(-1, *self.layout.shape).astype(np.float32)
         gaps = ~valid.all(axis=(1, 2, 3))
-        usual = _usual_week(self._sums[region[gaps]], self.layout.by_channel(self._seen[region[gaps]]))
+        usual = _gap_filler(self.sums[region[gaps]], self.layout.by_channel(self._seen[region[gaps]]))
         counts[gaps] = np.where(self.layout.by_channel(valid[gaps]), counts[gaps], usual)
         return counts
 
@@ -83,7 +55,7 @@ class Weeks:
         return valid[:, 0].mean(axis=(1, 2)) * somebody.any(axis=(1, 2))
 
 
-def _usual_week(sums: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _gap_filler(sums: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """The mean of the same slot on the same weekday; failing that on like days, on any day, or of all slots."""
 
     def mean(days: slice, axis: tuple[int, ...], otherwise: np.ndarray | float) -> np.ndarray:
@@ -113,10 +85,3 @@ class Votes:
     def winners(self) -> np.ndarray:
         """Each region's class, or -1 where no week voted."""
         return np.where(self._votes.any(axis=1), (self._votes + self.probabilities / 2).argmax(axis=1), -1)
-
-
-def _add_rows(totals: np.ndarray, index: np.ndarray, values: np.ndarray) -> None:
-    """`np.add.at` for wide rows, where a sparse product is many times faster."""
-    targets, position = np.unique(index, return_inverse=True)
-    gather = csr_array((np.ones(len(index), np.float32), (position, np.arange(len(index)))))
-    totals[targets] += (gather @ values.reshape(len(index), -1)).reshape(-1, *totals.shape[1:])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from citytide.conf.tables import PERIODS
+from citytide.conf.tables.aggregates import PERIODS
 from citytide.udfs.columns import NO_TIME, run_bounds
 from citytide.udfs.geo.distance import metres
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from citytide.conf.tables import DAY_SETS
+from citytide.conf.tables.aggregates import DAY_SETS
 from citytide.udfs.columns import run_bounds
 from citytide.udfs.jit import inlined, kernel
 

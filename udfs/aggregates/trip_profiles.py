@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from citytide.conf.tables import DAY_TYPES, DWELL_EDGES_MINUTES, ENDS, KM_EDGES, LINK_KINDS, PARTS_OF_WEEK
+from citytide.conf.tables.aggregates import DAY_TYPES, DWELL_EDGES_MINUTES, KM_EDGES, LINK_KINDS, PARTS_OF_WEEK
+from citytide.conf.tables.records import ENDS
 from citytide.udfs.aggregates.edges import NOBODY, dwell_minutes
 from citytide.udfs.aggregates.increments import increments
 from citytide.udfs.columns import run_bounds

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.conf.settings import Config
-from citytide.conf.tables import ENDS
+from citytide.conf.tables.records import ENDS
 from citytide.udfs.columns import filled, instants, seconds
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.geo.locators import Locator

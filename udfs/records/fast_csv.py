@@ -47,7 +47,7 @@ def decode_lines(data: np.ndarray, separator: int, kinds: np.ndarray, values: np
                     date_word, date_rest, midnight = word, rest, _midnight(data, at)
                 hour, minute, second = _pair(data, at + 11), _pair(data, at + 14), _pair(data, at + 17)
                 spelt = data[at + 10] in (_SPACE, _T) and data[at + 13] == _COLON and data[at + 16] == _COLON
-                if not spelt or midnight <= 0 or hour > 23 or minute > 59 or second > 59:
+                if not spelt or data[at + 10] == separator or midnight <= 0 or hour > 23 or minute > 59 or second > 59:
                     return -1
                 values[column, row] = midnight + hour * 3600 + minute * 60 + second
                 at += 19

@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
+from citytide.conf.tables.records import AnchorsMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import UserRange, keep_current
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
 from citytide.jobs.inputs.quality_counts import TaskReport, total
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import regions_in
-from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs.columns import nullable, run_bounds
 from citytide.udfs.geo.locators import Locator
@@ -17,14 +17,22 @@ from citytide.udfs.mobility.anchors import find_anchors
 from citytide.udfs.mobility.stays import STAY
 
 
-def build(
-    job: Job, draft: Draft, stays: StoredStays, days: LocalDays, locator: Locator, done: tuple[TaskReport, int] | None
-) -> Built:
-    """Make the periods whose stays changed. `done` is a pass that has made them all, and its number of tasks."""
-    timeline, periods, before = days.timeline, days.periods, job.earlier_facts("anchors")
+def build_anchors(
+    job: Job,
+    draft: Draft,
+    stays: StoredStays,
+    days: LocalDays,
+    finder: "AnchorFinder",
+    done: tuple[TaskReport, int] | None,
+) -> tuple[Built, set[str]]:
+    """Make the periods whose stays changed, and name the regions in use.
+
+    `done` is a pass that has made them all, and its number of tasks.
+    """
+    timeline, periods, before = days.timeline, days.periods, job.earlier("anchors", AnchorsMetadata)
     settings = job.config.anchors.model_dump(), job.config.stays.radius_m, job.config.timezone
     stamps = {
-        period_partition(days, first): digest(
+        days.period_partition(first): job.stamp(
             settings, observed, days.working[begins:end].tolist(), stays.stamp(timeline, begins, end)
         )
         for first, end, begins, observed in periods.tolist()
@@ -36,10 +44,9 @@ def build(
         tasks: list[tuple[list[int], UserRange]] = []
         for together in _sharing_days(periods, stale):
             since, until = timeline.day_start[[periods[together[0]]["evidence_from"], periods[together[-1]]["end"]]]
-            user_ranges = stays.ranges_within(since, until, job.context.defaultParallelism)
-            parts |= {list(stamps)[index]: len(user_ranges) for index in together}
-            tasks += [(together, users) for users in user_ranges]
-        finder = AnchorFinder(days, locator)
+            ranges = stays.ranges_within(since, until, job.context.defaultParallelism)
+            parts |= {list(stamps)[index]: len(ranges) for index in together}
+            tasks += [(together, users) for users in ranges]
 
         def run(task: tuple[list[int], UserRange]) -> TaskReport:
             together, users = task
@@ -47,13 +54,13 @@ def build(
 
         if tasks:
             report = total(job.context.parallelize(tasks, len(tasks)).map(run))
-    regions = {group: sorted(report.anchored.get(group, ())) for group in parts}
-    facts = {
-        "stamps": stamps,
-        "parts": {group: parts.get(group) or before["parts"][group] for group in stamps},
-        "regions": {group: regions[group] if group in regions else before["regions"][group] for group in stamps},
+    regions = {
+        name: sorted(report.anchored.get(name, ())) if name in parts else before.regions[name] for name in stamps
     }
-    return Built(files | report.files.get("anchors", {}), facts)
+    metadata = AnchorsMetadata(
+        stamps=stamps, parts={name: parts.get(name) or before.parts[name] for name in stamps}, regions=regions
+    )
+    return Built(files | report.files.get("anchors", {}), metadata), {name for own in regions.values() for name in own}
 
 
 def _sharing_days(periods: np.ndarray, stale: list[int]) -> list[list[int]]:
@@ -63,22 +70,18 @@ def _sharing_days(periods: np.ndarray, stale: list[int]) -> list[list[int]]:
     return [[index] for index in stale]
 
 
-def period_partition(days: LocalDays, first_day: int) -> str:
-    return f"{days.timeline.date(first_day)}-"
-
-
 class AnchorFinder:
     def __init__(self, days: LocalDays, locator: Locator) -> None:
         self._timeline, self._periods, self._locator = days.timeline, days.periods, locator
-        self._groups = [period_partition(days, first) for first in self._periods["first"]]
+        self._partitions = [days.period_partition(first) for first in self._periods["first"]]
         self._radius_m, self._local_share = float(days.config.stays.radius_m), days.config.anchors.local_share
 
     def write(self, draft: Draft, stays: np.ndarray, bucket: int, only: list[int] | None = None) -> TaskReport:
         report = TaskReport({"anchors": {}})
         for index in range(len(self._periods)) if only is None else only:
             if len(rows := self.table(stays, slice(index, index + 1))):
-                report.files["anchors"] |= draft.write(rows, f"{self._groups[index]}part-{bucket:05}")
-                report.anchored[self._groups[index]] = set(regions_in(rows["home_region"], rows["work_region"]))
+                report.files["anchors"] |= draft.write(rows, f"{self._partitions[index]}part-{bucket:05}")
+                report.anchored[self._partitions[index]] = set(regions_in(rows["home_region"], rows["work_region"]))
         return report
 
     def table(self, stays: np.ndarray, which: slice = slice(None)) -> pa.Table:

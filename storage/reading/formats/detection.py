@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Input
-from citytide.conf.roles import RECORD_INPUTS, ROLES, plain_name
+from citytide.conf.roles import INPUTS, RECORD_INPUTS, plain_name
 from citytide.storage.reading.formats import text, vector
 from citytide.storage.reading.formats.columnar import open_orc, open_parquet
 from citytide.storage.reading.formats.compression import (
@@ -118,7 +118,7 @@ def _open_text(
     if dialect is None:
         return None
     records = name in RECORD_INPUTS
-    least_columns = 7 if "geometry" in ROLES[name].required else None  # an id and three corners
+    least_columns = 7 if "geometry" in INPUTS[name].required else None  # an id and three corners
     file = text.TextFile(entry.path, packing, member, encoding, zone, dialect, records, least_columns)
     lines = max(start.count("\n"), start.count("\r")) + (not start.endswith(("\n", "\r")))
     if whole:

@@ -14,7 +14,7 @@ def parse_plain(
     block: bytes | bytearray, separator: str, names: tuple[str, ...], types: dict[str, pa.DataType]
 ) -> pa.RecordBatch | None:
     """The columns in `types`, or None if any line is not plain."""
-    if len(names) > _MOST_COLUMNS or not block.endswith(b"\n"):
+    if len(names) > _MOST_COLUMNS or not block.endswith(b"\n") or separator in "-.:T":  # which values hold too
         return None
     kinds = np.array([_KINDS[types[name]] if name in types else SKIP for name in names])
     # A value takes at least two bytes. Pages of these buffers that stay untouched cost nothing.

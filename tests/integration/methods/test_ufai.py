@@ -4,12 +4,14 @@ import pytest
 from small_city import write_city
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.methods.scoring import Scoring, Ufai
+from citytide.conf.methods.scoring import Scoring
+from citytide.conf.methods.ufai import Ufai
 from citytide.storage.store import Store
 from citytide.training.ufai import train as training
 from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
 from citytide.training.ufai.dataset import Dataset
-from citytide.training.ufai.weeks import TensorShape, Votes, Weeks
+from citytide.training.ufai.weeks import Votes, Weeks
+from citytide.udfs.aggregates.week_sums import TensorShape
 
 LAYOUT = TensorShape(("present", "max_radius"), 24)
 

@@ -21,7 +21,8 @@ from small_city import write_city
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
-from citytide.planning.plan import fingerprint, lineage, make_plan
+from citytide.planning.plan import make_plan
+from citytide.planning.staleness import fingerprint, lineage
 from citytide.report import write_report
 from citytide.storage.results import read_summary, result_path
 from citytide.storage.store import Store

@@ -2,13 +2,11 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
 from citytide.jobs.spark.session import requested_cores
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(

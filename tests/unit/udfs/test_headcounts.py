@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from citytide.conf.tables import DAY_SETS
+from citytide.conf.tables.aggregates import DAY_SETS
 from citytide.udfs.aggregates.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE, count_people, thinned
 
 

@@ -1,11 +1,11 @@
 """DPMM from the `flows` table to its map."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from checkout import ROOT
 from dpmm_city import observe, plant, write_flows
 from sklearn.metrics import adjusted_rand_score
 
@@ -155,5 +155,5 @@ def test_names(curve, name):
 
 
 def test_the_papers_configuration_loads():
-    config = citytide.load_config(Path(__file__).parents[1] / "conf" / "dpmm.yaml")
+    config = citytide.load_config(ROOT / "conf" / "dpmm.yaml")
     assert (config.stays.min_minutes, config.regions.towers, config.dpmm.beta) == (20, True, (0.01,))

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cities import build, dwell, place, records
-from test_od import trips_of
+from cities import build, dwell, place, records, trips_of
 
 import citytide
-from citytide.conf.tables import LINK_KINDS
+from citytide.conf.tables.aggregates import LINK_KINDS
 from citytide.udfs.aggregates.edges import TRIP
 from citytide.udfs.aggregates.trip_profiles import SAMPLED_ENDS, sampled_links
 

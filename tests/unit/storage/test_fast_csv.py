@@ -1,5 +1,6 @@
 """The compiled decoder of plain records, beside Arrow's reader."""
 
+import csv_fuzz
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -52,3 +53,7 @@ def test_it_equals_arrow(separator, ending):
 def test_it_leaves_anything_else_to_arrow(old, new):
     assert parse_plain(f"{GOOD}\n{GOOD}\n".encode(), ",", NAMES, TYPES)["lon"].to_pylist() == [-0.5, -0.5]
     assert parse_plain(f"{GOOD}\n{GOOD.replace(old, new)}\n".encode(), ",", NAMES, TYPES) is None
+
+
+def test_whatever_it_takes_of_damaged_blocks_it_reads_as_arrow_does():
+    assert 1000 < sum(map(csv_fuzz.check, range(10_000))) < 9000

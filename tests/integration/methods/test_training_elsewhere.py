@@ -5,12 +5,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from checkout import ROOT
 from small_city import write_city
 from torch import nn
 
@@ -23,7 +23,7 @@ from citytide.training.ufai.train import train as train_ufai
 
 def torchrun(folder, *arguments):
     """With no Java to be found."""
-    command = [sys.executable, Path(__file__).with_name("torchrun.py"), *arguments]
+    command = [sys.executable, ROOT / "tests" / "support" / "torchrun.py", *arguments]
     variables = {"PATH": str(folder), "HOME": str(folder), "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

@@ -32,6 +32,12 @@ def records(traces, **clock):
     return pd.DataFrame(rows, columns=["user", "time", "lon", "lat"])
 
 
+def trips_of(rows):
+    """From (user, start hour, end hour, metres east at the origin, and at the destination)."""
+    columns = ["user", "start", "end", "origin_lon", "origin_lat", "destination_lon", "destination_lat"]
+    return pd.DataFrame([(u, at(s), at(e), *place(o), *place(d)) for u, s, e, o, d in rows], columns=columns)
+
+
 def configure(folder, settings=None, **inputs):
     """Write each frame as an input, and return the configuration."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,17 +6,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import shapely
-from cities import at, build, place
+from cities import build, place, trips_of
 
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.udfs.geo.catchments import group_squares
-
-
-def trips_of(rows):
-    """From (user, start hour, end hour, metres east at the origin, and at the destination)."""
-    columns = ["user", "start", "end", "origin_lon", "origin_lat", "destination_lon", "destination_lat"]
-    return pd.DataFrame([(u, at(s), at(e), *place(o), *place(d)) for u, s, e, o, d in rows], columns=columns)
 
 
 def test_groups_agree_with_measuring_every_square_to_every_stop():

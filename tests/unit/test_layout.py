@@ -1,13 +1,12 @@
 """Each folder imports only what docs/architecture.md allows it."""
 
 import ast
-from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
 import citytide
 
-ROOT = Path(__file__).parents[1]
 ALLOWED = {
     "conf": set(),
     "udfs": {"conf"},

@@ -1,11 +1,11 @@
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 import yaml
+from checkout import ROOT
 from cities import ZONE, at, build, place
 
 import citytide
@@ -17,7 +17,7 @@ from citytide.storage.datasets.petastorm_adapter import read_batches
 from citytide.storage.store import Store
 from citytide.udfs.columns import instants
 
-EXAMPLE = Path(__file__).parents[1] / "conf" / "attstfn.yaml"
+EXAMPLE = ROOT / "conf" / "attstfn.yaml"
 EAST = {"a": 0, "b": 2000, "c": 4000, "outside": 9000}
 
 

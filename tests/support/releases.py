@@ -8,6 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
 RELEASES = {"0.2.0": "fa73be5"}
 _FOLDERS = ("conf", "jobs", "report", "storage", "training", "udfs")
@@ -18,7 +19,7 @@ def _unpacked(commit):
     home = Path(sys.prefix) / "share" / "citytide" / "releases" / commit
     if not (home / "citytide" / "__init__.py").exists():
         for tree, target in (*((name, f"citytide/{name}") for name in _FOLDERS), ("citytide", "citytide")):
-            found = subprocess.run(["git", "archive", f"{commit}:{tree}"], cwd=Path(__file__).parents[1], stdout=-1)
+            found = subprocess.run(["git", "archive", f"{commit}:{tree}"], cwd=ROOT, stdout=-1)
             if found.returncode:
                 pytest.skip(f"this checkout lacks the history of commit {commit}")
             with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:

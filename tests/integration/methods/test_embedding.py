@@ -1,19 +1,19 @@
 """The embedding: each formula against its plain form, then whole cities."""
 
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from checkout import ROOT
 from cities import configure
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import multivariate_normal
 
 import citytide
-from citytide.conf.tables import PERIODS
+from citytide.conf.tables.aggregates import PERIODS
 from citytide.storage.store import Store
 from citytide.training import METHODS
 from citytide.training.embedding import figures, similarity
@@ -97,7 +97,7 @@ def test_a_flow_of_many_trips_by_few_people_is_withheld():
 
 
 def test_planted_types_are_recovered(spark, tmp_path):
-    write_city = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "embedding_city.py"))["write_city"]
+    write_city = runpy.run_path(str(ROOT / "benchmarks" / "embedding_city.py"))["write_city"]
     outcome = trained(write_city(tmp_path, 400, 300, seed=1) | {"embedding": {"max_types": 6, "combo_nodes": 100}})
     scores = {run.name: run.metrics for run in outcome.runs}
     assert scores["embedding"]["ari/weekday"] > 0.9 and scores["embedding"]["ari/weekend"] > 0.9
