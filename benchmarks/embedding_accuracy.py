@@ -13,8 +13,8 @@ from embedding_city import write_city
 from measure import public_data
 
 import citytide
+from citytide.planning.plan import needs
 from citytide.storage.store import Store
-from citytide.training import METHODS
 from citytide.training.embedding.train import train
 
 
@@ -39,7 +39,7 @@ def main():
         planted = arguments.city == "planted"
         city = write_city(folder / str(seed), 1500, 300, seed) if planted else public_city(arguments.city, folder)
         config = citytide.load_config(city | {"seed": seed}, arguments.set)
-        citytide.run(config, *METHODS["embedding"].tables(config))
+        citytide.run(config, *needs(config, "embedding"))
         for run in train(config, Store(config.output)).runs:
             rows += [(run.name, *name.split("/"), value) for name, value in run.metrics.items() if "/" in name]
     scores = pd.DataFrame(rows, columns=["run", "score", "day_type", "value"])

@@ -14,8 +14,8 @@ from sklearn.metrics import f1_score
 import citytide
 from citytide.jobs.simulation import simulate
 from citytide.jobs.spark.session import spark_session
+from citytide.planning.plan import needs
 from citytide.storage.store import Store
-from citytide.training import METHODS
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.evidence import read_evidence
 
@@ -42,7 +42,7 @@ def towers(city):
 
 def change(city):
     config = citytide.load_config(city)
-    citytide.run(config, *METHODS["fusion"].tables(config))
+    citytide.run(config, *needs(config, "fusion"))
     evidence = read_evidence(config, store := Store(config.output))
     rows = evidence.regions.merge(find_changes(store, evidence, config.change).rows, on="region")
     districts = geopandas.read_parquet(city.parent / "truth" / "districts.parquet").to_crs(32650)

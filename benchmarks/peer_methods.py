@@ -25,8 +25,7 @@ from citytide.training import loop
 from citytide.training.dpmm import baselines, curves, model
 from citytide.training.folds import labelled_regions
 from citytide.training.fusion.evidence import read_evidence
-from citytide.training.fusion.mapping import Scene
-from citytide.training.fusion.train import fit_folds
+from citytide.training.fusion.mapping import Scene, fit_folds
 
 EPOCHS = 3
 
@@ -84,7 +83,8 @@ def fusion(config, store):
         cross_val_predict(forest, x, labelled.y, cv=PredefinedSplit(labelled.fold), method="predict_proba")
         forest.fit(x, labelled.y)
 
-    return seconds(lambda: fit_folds(config, scene.city(scene.space), labelled)), seconds(usual)
+    families = config.fusion.families
+    return seconds(lambda: fit_folds(scene.city(scene.space), labelled, families, config.seed)), seconds(usual)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class Constant(Settings):
 class Input(Settings):
     path: Location = ""
     table: str | None = None  # a table of Spark's catalog, in place of `path`
-    columns: Mapping[str, str | Sequence[str | Constant] | Constant] = Field(default_factory=dict)
+    columns: Mapping[str, str | Sequence[str | Constant] | Constant | None] = Field(default_factory=dict)
     header: list[str] | None = None
     crs: str | None = None
     layer: str | None = None  # or a workbook's sheet

@@ -43,18 +43,18 @@ def heading(metric: str) -> str:
 
 
 def verdict(runs: list[dict[str, Any]]) -> str:
-    """Whether the method, which comes first, beats its best rival."""
-    own, *rivals = [run for run in runs if "macro_f1" in run["metrics"]] or [{}]
-    if not rivals:
+    """Whether the method, which comes first, beats the best of the others."""
+    own, *others = [run for run in runs if "macro_f1" in run["metrics"]] or [{}]
+    if not others:
         return _clustering_verdict(runs)
-    best = max(rivals, key=lambda run: run["metrics"]["macro_f1"])
+    best = max(others, key=lambda run: run["metrics"]["macro_f1"])
     ours, theirs = own["metrics"], best["metrics"]["macro_f1"]
     gap = round(ours["macro_f1"] - theirs, 3)
-    rival = f"the {best['role']} {best['name']}"
+    best_other = f"the {best['role']} {best['name']}"
     if not gap:
-        return f"{own['name']} ties with {rival}."
+        return f"{own['name']} ties with {best_other}."
     within = ", which lies within its interval" if ours["macro_f1_low"] <= theirs <= ours["macro_f1_high"] else ""
-    return f"{own['name']} is {abs(gap):.3f} {'ahead of' if gap > 0 else 'behind'} {rival} in macro-F1{within}."
+    return f"{own['name']} is {abs(gap):.3f} {'ahead of' if gap > 0 else 'behind'} {best_other} in macro-F1{within}."
 
 
 def _clustering_verdict(runs: list[dict[str, Any]]) -> str:

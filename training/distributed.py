@@ -3,6 +3,7 @@
 So only rank 0 reads, decides and writes, and the ranks cannot disagree on a fold, a batch or when to stop.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -40,6 +41,7 @@ def joined() -> Iterator[int]:
 def _leave() -> None:
     if rank() == 0:
         tell(None)
+    gc.collect()  # a DistributedDataParallel that lasts until exit keeps the group's threads, which abort the process
     distributed.destroy_process_group()
 
 

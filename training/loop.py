@@ -1,4 +1,4 @@
-"""The one training loop: AdamW on shuffled batches, stopped on checking data, on a GPU where there is one.
+"""The one training loop: AdamW on shuffled batches, stopped on validation data, on a GPU where there is one.
 
 Under torchrun each rank takes its share of every batch, through DistributedDataParallel.
 """
@@ -92,9 +92,7 @@ def _trainer(
     """A function that goes through the rows in a given order, and returns each batch's loss."""
     where, data = device(), [torch.as_tensor(array) for array in training]
     optimiser = AdamW(network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
-    trained = (
-        DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=True) if shared else network
-    )
+    trained = DistributedDataParallel(network, static_graph=True) if shared else network
     rank, ranks = (distributed.rank(), distributed.count()) if shared else (0, 1)
 
     def one_pass(order: Tensor) -> list[Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, extending, types
+from numba import extending, types
 from numba.core.cgutils import do_boundscheck
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic  # callers don't pass the first argument
@@ -13,7 +13,7 @@ _WORD, _FLAG = ir.IntType(64), ir.IntType(32)
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any = _WORD) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    if config.BOUNDSCHECK and of is _WORD:  # a prefetch may point anywhere
+    if context.enable_boundscheck and of is _WORD:  # a prefetch may point anywhere
         size = builder.mul(array.nitems, array.itemsize)
         for offset in (0, 7):
             at = builder.add(builder.mul(arguments[1], array.itemsize), _WORD(offset))

@@ -57,10 +57,15 @@ def _counted(config: "Config") -> list[str]:
 
 _FLOATS = pa.list_(pa.float32())
 _SUPPORT = {"region": TEXT, "people": REAL, "events": REAL, "may_list": pa.bool_(), "is_backed": pa.bool_()}
-_SUPPORT |= {"days_backed": pa.list_(pa.bool_()), "runs": pa.list_(pa.int8()), "weights": _FLOATS}
+_SUPPORT |= {
+    "is_varied": pa.bool_(),
+    "days_backed": pa.list_(pa.bool_()),
+    "runs": pa.list_(pa.int8()),
+    "weights": _FLOATS,
+}
 _OD = dict.fromkeys(("day_type", "origin", "destination"), TEXT)
 _OD |= dict.fromkeys(("count", "km", "timed", "minutes", "dwelt", "dwell_minutes", *PERIODS, "weight"), REAL)
-_NODE_SUPPORT = {"day_type": TEXT, "region": TEXT, "people": REAL, "is_backed": pa.bool_()}
+_NODE_SUPPORT = {"day_type": TEXT, "region": TEXT, "people": REAL, "is_backed": pa.bool_(), "is_varied": pa.bool_()}
 _WEEKS = {"region": TEXT, "week": pa.date32(), "x": _FLOATS, "covered": _FLOATS, "support": REAL}
 
 STEPS = [

@@ -28,6 +28,7 @@ class Contents(BaseModel):
     """What a reading of one file found."""
 
     days: dict[int, int] = {}  # records
+    checksums: dict[int, int] = {}  # by day, of trips and flows
     undated: list[int] = []  # by fault, with the malformed lines last
     head: str = ""  # 16 bits of the first record: enough to know a renamed file, too few to tell whose it is
 
@@ -143,18 +144,33 @@ class IndexStatus:
     version: int = 1  # of the step
 
     @cached_property
+    def repeated(self) -> dict[str, set[int]]:
+        """By file, its days that count from another file, which holds just the same rows of them."""
+        seen, repeated = set(), defaultdict(set)
+        for key in sorted(self.index.files, key=lambda key: (key not in self.listed, len(key), key)):
+            entry = self.index.files[key]
+            for day in entry.checksums.keys() & entry.days.keys():
+                if (rows := (day, entry.days[day], entry.checksums[day])) in seen:
+                    repeated[key].add(day)
+                seen.add(rows)
+        return dict(repeated)
+
+    def _days_of(self, key: str) -> set[int]:
+        return self.index.files[key].days.keys() - self.forgotten - self.repeated.get(key, set())
+
+    @cached_property
     def records(self) -> Counter[int]:
         records: Counter[int] = Counter()
-        for entry in self.index.files.values():
-            records.update({day: count for day, count in entry.days.items() if day not in self.forgotten})
+        for key, entry in self.index.files.items():
+            records.update({day: entry.days[day] for day in self._days_of(key)})
         return records
 
     @cached_property
     def holding(self) -> dict[int, list[str]]:
         """The files of each day that counts. A stray date counts only if it once did and cannot be made again."""
         main, holding = main_days(self.records), defaultdict(list)
-        for key, entry in self.index.files.items():
-            for day in entry.days.keys() & self.records.keys():
+        for key in self.index.files:
+            for day in self._days_of(key):
                 holding[day].append(key)
         return {
             day: keys
@@ -191,8 +207,8 @@ class IndexStatus:
     def has_changed(self, half: int) -> bool:
         """Whether its own records or the settings have, and not only the days around it."""
         own = self.stamps[half][0]
-        is_excused = self.index.kept_stale.get(half) == own and half // 2 in self.gone
-        return own != self.index.made.get(half, _EMPTY)[0] and not is_excused
+        is_kept = self.index.kept_stale.get(half) == own and half // 2 in self.gone
+        return own != self.index.made.get(half, _EMPTY)[0] and not is_kept
 
     def _is_of_another_version(self, half: int) -> bool:
         return half in self.index.made and self.index.versions.get(half, 1) != self.version

@@ -23,6 +23,7 @@ from citytide.storage.digests import digest
 from citytide.storage.reading import Batch
 from citytide.storage.reading.listing import file_versions
 from citytide.udfs.columns import NO_TIME, filled
+from citytide.udfs.records.checksums import TIME_ROLES
 from citytide.udfs.records.cleaning import CleaningCounts
 from citytide.udfs.records.record_counts import RecordCounter
 from citytide.udfs.time.timeline import ALWAYS, EPOCH, Spans
@@ -31,7 +32,6 @@ log = logging.getLogger(__name__)
 
 # Bounds the shuffle's disk, each task's memory and what a failure loses, however many days there are.
 TASKS_PER_ROUND = 2048
-_TIME_ROLES = ("time", "start", "end")
 
 
 class InputUpdate:
@@ -66,7 +66,10 @@ class InputUpdate:
             self.index.context_days, self.index.has_users = context_days(raw.roles), "user" in raw.roles
         self._reads_all = self._must_read_all(raw) if raw else had_files and not (self.index.files or self.index.made)
         self.plan = RoundPlan(replace_range=ALWAYS) if self._reads_all else self._planned(raw)
-        self.raw = raw if self._reads_all else raw.only(self.plan.files) if raw and self.plan.files else None
+        self._repeated = {} if self._reads_all else self._status().repeated
+        self.raw = (
+            raw if self._reads_all else raw.only(self.plan.files, self._repeated) if raw and self.plan.files else None
+        )
 
     def _open(self) -> InputRdd | None:
         """Files that are withdrawn, or that repeat another, are from here on as if they had never been there."""
@@ -84,7 +87,7 @@ class InputUpdate:
 
     def _must_read_all(self, raw: InputRdd) -> bool:
         """Rows without times have no days to plan by, and a first reading shows by itself what days there are."""
-        if raw.roles.isdisjoint(_TIME_ROLES):
+        if raw.roles.isdisjoint(TIME_ROLES):
             self.index = InputIndex(path=self._path, has_users=self.index.has_users, withdrawn=self.index.withdrawn)
             return True
         has_days = self.index.files.keys() - self._unread or self.index.has_rewritten(self._listed)
@@ -129,7 +132,7 @@ class InputUpdate:
             log.info(f"  {self._name}: a file was overwritten with later days; {name_days(kept)} are kept")
 
     def _count_days(self, raw: InputRdd) -> dict[str, Contents]:
-        role = next(role for role in _TIME_ROLES if role in raw.roles)
+        role = next(role for role in TIME_ROLES if role in raw.roles)
 
         def count(_: int, batches: Iterator[Batch], counter: RecordCounter) -> Iterator[None]:
             for batch in batches:
@@ -146,13 +149,16 @@ class InputUpdate:
         """Enter what the round's reading found. Returns the days of the whole table."""
         self._stats = stats
         if stats:
-            self._enter(stats.files, self._listed if self._reads_all else stats.files)
+            self._enter(stats.files, self._listed if self._reads_all else stats.files.keys() - self._repeated)
         status = self._status()
         if self._reads_all:
             halves = range(min(status.stamps, default=0), max(status.stamps, default=-1) + 1)
             self.plan = replace(self.plan, halves=halves)
         index_counts.replace_record_counts(status, stats.counts if stats else None, self.plan.replace_range, self._zone)
         status.mark_made(self.plan.halves)
+        for day in {day for key, days in status.repeated.items() for day in days - self._repeated.get(key, set())}:
+            for half in (2 * day, 2 * day + 1):  # it was read twice, so another round makes it again
+                self.index.made.pop(half, None)
         counts = index_counts.record_counts(status, self._zone, with_stray_dates=False)
         self.days = days_of(self._job.config, self._name, self._path, counts)
         return self.days
@@ -187,6 +193,8 @@ class InputUpdate:
         metadata = quality_metadata(self._job, stats, whole, tell=not progress.has_more)
         if stale and not progress.has_more:
             log.info(f"  {self._name}: {name_days(stale)} lie outside the dates asked for, and stay as they were")
+        if (twice := {day for days in status.repeated.values() for day in days}) and not progress.has_more:
+            log.info(f"  {self._name}: several files hold the same rows of {name_days(twice)}, which count once")
         if kept and not progress.has_more:
             log.info(f"  {self._name}: {name_days(kept)} stay as they were made, for want of raw files")
         untimed = (

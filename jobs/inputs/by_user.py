@@ -46,7 +46,7 @@ class ByUser:
         return self._blocks.getNumPartitions() - 1
 
     def map(self, task: Callable[[int, np.ndarray, np.ndarray, CleaningCounts], Any], days: LocalDays) -> RDD:
-        """Call `task(bucket, records, bounds, ledger)` once per bucket; `bounds` says where each user starts."""
+        """Call `task(bucket, records, bounds, cleaning)` once per bucket; `bounds` says where each user starts."""
         timeline, (first, last), buckets = days.timeline, days.span, self.buckets
         width, budget = self._width, 2 * self._expected_rows
         max_per_day = days.config.stays.max_records_per_day
@@ -68,7 +68,7 @@ class ByUser:
 
 
 def shuffle_by_user(job: Job, raw: InputRdd, wanted: Spans = None, min_buckets: int = 1) -> ByUser:
-    """Read, hash, screen and scatter the feed. That much runs now, since its survey shapes the rest."""
+    """Read, hash, screen and scatter the input. That much runs now, since its stats shape the rest."""
     packer = _Packer(job, raw, wanted)
     context = job.context
     buckets = max(min_buckets, task_count(raw.rows, context.defaultParallelism))

@@ -25,7 +25,7 @@ class GivenTrips:
     """Two passes: the first finds the dates and the city, on which the second depends."""
 
     def __init__(self, job: Job, raw: InputRdd) -> None:
-        self._feed = raw
+        self._raw = raw
         by_id = "origin_lon" not in raw.roles
         regions = make_locator(job.config, None) if by_id else None
         readers = [_Reader(job.key, regions, None)]
@@ -54,7 +54,7 @@ class GivenTrips:
             if held:
                 yield task(f"part-{number:05}-{parts}", _columns(held))
 
-        return self._feed.map(run)
+        return self._raw.map(run)
 
 
 def _columns(tables: list[pa.Table]) -> dict[str, pa.Array]:

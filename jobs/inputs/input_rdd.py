@@ -1,12 +1,13 @@
 """A large input as Spark tasks see it: batches of rows under their role names."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -18,6 +19,7 @@ from citytide.storage.reading.listing import file_key
 from citytide.storage.reading.masking import mask_file_names
 from citytide.storage.reading.repeats import name_repeats
 from citytide.storage.reading.source import parse_batch
+from citytide.udfs.records.checksums import days_of_rows
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +46,13 @@ class FileInput:
         self.name, self.path, self.roles = name, self._source.path, self._source.roles
         self.rows = sum(piece.rows for piece in self._source.pieces)
         self._tasks: list[list[Any]] = []
+        self._without_days: Mapping[str, set[int]] = {}
 
-    def only(self, keys: Collection[str]) -> Self:
-        """The feed of these files alone."""
+    def only(self, keys: Collection[str], without_days: Mapping[str, set[int]] = {}) -> Self:
+        """These files alone, some of them without their rows of some days."""
         raw, pieces = copy(self), [piece for piece in self._source.pieces if file_key(piece.path) in keys]
         raw._source, raw.rows = replace(self._source, pieces=pieces), sum(piece.rows for piece in pieces)
+        raw._without_days = without_days
         return raw
 
     def map(self, task: Task, streams: bool = False) -> RDD:
@@ -65,10 +69,16 @@ class FileInput:
             before += piece.rows
         self._tasks = list(groups.values()) or [[]]
         source = replace(self._source, pieces=[])  # a task needs only its own
+        without_days, zone = self._without_days, self._job.config.timezone
+
+        def read(piece: Any) -> Iterator[Batch]:
+            days = list(without_days.get(file_key(piece.path), ()))
+            for batch in source.read(piece):
+                rows = batch.rows.filter(~np.isin(days_of_rows(batch.rows, zone), days)) if days else batch.rows
+                yield FileBatch(**vars(batch) | {"rows": rows}, path=piece.path)
 
         def run(number: int, assigned: Iterable[list[Any]]) -> Iterable[Any]:
-            pieces = [piece for group in assigned for piece in group]
-            return task(number, (FileBatch(**vars(b), path=piece.path) for piece in pieces for b in source.read(piece)))
+            return task(number, (batch for group in assigned for piece in group for batch in read(piece)))
 
         return context.parallelize(self._tasks, len(self._tasks)).mapPartitionsWithIndex(run)
 
@@ -88,7 +98,7 @@ class FrameInput:
         self._frame = frame.select(*(f"`{column.replace('`', '``')}`" for column in self._parse.columns))
         self.rows = frame.count()
 
-    def only(self, keys: Collection[str]) -> Self:
+    def only(self, keys: Collection[str], without_days: Mapping[str, set[int]] = {}) -> Self:
         return self
 
     def map(self, task: Task, streams: bool = False) -> RDD:

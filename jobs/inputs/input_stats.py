@@ -21,6 +21,7 @@ from citytide.jobs.shared.local_days import LocalDays
 from citytide.storage.digests import digest
 from citytide.storage.reading import Batch
 from citytide.storage.reading.listing import file_key
+from citytide.udfs.records.checksums import TIME_ROLES, checksums_by_day
 from citytide.udfs.records.coverage import main_days, outage_hours, quietest_hour_if_shifted, span_of
 from citytide.udfs.records.record_counts import FAULTS, QUARTER_S, UNKNOWN_PLACE, Counts, RecordCounter
 from citytide.udfs.time.timeline import local_date, local_days
@@ -51,14 +52,19 @@ class _ByTask(AccumulatorParam[dict]):
 
 
 class StatsCollector:
-    """Gives each task of a pass a tally, and adds the tallies up on the driver."""
+    """Gives each task of a pass a counter, and adds their counts up on the driver."""
 
     def __init__(self, job: Job, raw: InputRdd) -> None:
-        self._config, self._feed = job.config, raw
+        self._config, self._raw = job.config, raw
+        # Traces need no checksums, since their repeated records are set aside one by one.
+        is_summed = (
+            INPUTS[raw.name].is_dated and not INPUTS[raw.name].is_traces and not raw.roles.isdisjoint(TIME_ROLES)
+        )
+        self._checksum_key = (job.key if "user" in raw.roles else bytes(16)) if is_summed else None
         self._reports = job.context.accumulator({}, _ByTask())
 
     def map(self, task: Callable[[int, Iterator[Batch], RecordCounter], Iterable[Any]], streams: bool = False) -> RDD:
-        reports, zone = self._reports, self._config.timezone
+        reports, zone, key = self._reports, self._config.timezone, self._checksum_key
 
         def run(number: int, batches: Iterator[Batch]) -> Iterator[Any]:
             counter, total, files = RecordCounter(), RecordCounter().counts(), {}
@@ -66,37 +72,41 @@ class StatsCollector:
             def counted() -> Iterator[Batch]:  # a task has screened each batch before it asks for the next
                 nonlocal total
                 for path, own in groupby(batches, lambda batch: getattr(batch, "path", None)):
-                    head = ""
+                    head, checksums = "", Counter[int]()
                     for batch in own:
                         head = head or digest(str(batch.rows[:1].to_pylist()))[:4]
+                        checksums.update(checksums_by_day(batch.rows, zone, key) if key else {})
                         counter.malformed += batch.malformed
                         counter.garbled += batch.garbled
                         yield batch
                     total += (counts := counter.take())
-                    files[file_key(path) if path else ""] = _contents(counts, head, zone)
+                    files[file_key(path) if path else ""] = (*_contents(counts, zone), head, checksums)
 
             yield from task(number, counted(), counter)
             reports.add({number: (total, files)})
 
-        return self._feed.map(run, streams)
+        return self._raw.map(run, streams)
 
     @property
     def files(self) -> dict[str, Contents]:
-        days: dict[str, Counter[int]] = defaultdict(Counter)
+        days, checksums = defaultdict[str, Counter[int]](Counter), defaultdict[str, Counter[int]](Counter)
         undated, heads = defaultdict[str, Any](int), dict[str, str]()
         for _, (_, files) in sorted(self._reports.value.items()):
-            for key, (own_days, own_undated, head) in files.items():
+            for key, (own_days, own_undated, head, own_checksums) in files.items():
+                checksums[key].update(own_checksums)
                 days[key].update(own_days)
                 undated[key] += own_undated
                 heads.setdefault(key, head)
         return {
-            key: Contents(days=dict(sorted(days[key].items())), undated=undated[key].tolist(), head=head)
+            key: Contents(
+                days=dict(sorted(days[key].items())), undated=undated[key].tolist(), head=head, checksums=checksums[key]
+            )
             for key, head in heads.items()
         }
 
     def require_readable(self, among: int = 0) -> Counts:
         """Call once the pass has run. Faults are judged as a share of the rows, or of `among` if that is more."""
-        raw, by_task = self._feed, {task: counts for task, (counts, _) in self._reports.value.items()}
+        raw, by_task = self._raw, {task: counts for task, (counts, _) in self._reports.value.items()}
         counts = reduce(add, by_task.values(), RecordCounter().counts())
         total = int(counts.records.sum()) + counts.malformed
         if counts.unreadable > self._config.quality.max_unreadable_share * max(total, among):
@@ -114,7 +124,7 @@ class StatsCollector:
 
     def result(self) -> InputStats:
         """Call once the pass has run. Raises if too little of the input could be used."""
-        raw, config, counts, files = self._feed, self._config, self.require_readable(), self.files
+        raw, config, counts, files = self._raw, self._config, self.require_readable(), self.files
         unknown = dict(sorted(Counter(counts.unknown_ids).items(), key=lambda item: (-item[1], item[0]))[:10])
         total = int(counts.records.sum()) + counts.malformed
         if total == 0:
@@ -142,10 +152,10 @@ class StatsCollector:
         return InputStats(raw.name, counts, days_of(config, raw.name, raw.path, usual), unknown, files, raw.path)
 
 
-def _contents(counts: Counts, head: str, timezone: str) -> tuple[dict[int, int], np.ndarray, str]:
+def _contents(counts: Counts, timezone: str) -> tuple[dict[int, int], np.ndarray]:
     days, row = np.unique(local_days(counts.quarters[1:] * QUARTER_S, timezone), return_inverse=True)
     records = np.bincount(row, counts.records[1:].sum(axis=1), len(days)).astype(int)
-    return dict(zip(days.tolist(), records.tolist(), strict=True)), np.append(counts.records[0], counts.malformed), head
+    return dict(zip(days.tolist(), records.tolist(), strict=True)), np.append(counts.records[0], counts.malformed)
 
 
 def days_of(config: Config, name: str, path: str, counts: Counts) -> LocalDays | None:

@@ -34,6 +34,7 @@ def write_headcounts(
     rows: int,
     kinds: int,
     table: Callable[[np.ndarray, Headcounts], pa.Table],
+    by_hour: bool = True,
 ) -> dict[str, int]:
     """Each of `sources` has arrays of `USE` that hold whole users, about `rows` in all.
 
@@ -47,7 +48,7 @@ def write_headcounts(
 
     def write(bucket: int, arrays: Iterable[np.ndarray]) -> Iterator[dict[str, int]]:
         for uses in arrays:
-            yield draft.write(table(*count_people(uses, min_count)), f"part-{bucket:05}")
+            yield draft.write(table(*count_people(uses, min_count, by_hour)), f"part-{bucket:05}")
 
     by_region = group_by_key(
         job, job.context.union([thin(own) for own in sources]), lambda own: own["place"] // kinds, rows

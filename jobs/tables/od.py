@@ -14,7 +14,7 @@ from citytide.jobs.shared.packed_trips import has_people, packed_trips, trip_inp
 from citytide.jobs.spark.shuffle import group_by_key
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates.edges import SUMS, by_user_and_time, edges_of, is_edge, merged, unpacked
-from citytide.udfs.aggregates.headcounts import NO_HOUR, Headcounts
+from citytide.udfs.aggregates.headcounts import Headcounts
 from citytide.udfs.aggregates.uses import trip_uses
 from citytide.udfs.columns import filled, nullable
 
@@ -38,18 +38,18 @@ def build(job: Job, draft: Draft, support_draft: Draft) -> tuple[Built, Built]:
 
     def ends(trips: np.ndarray) -> np.ndarray:
         uses = trip_uses(trips, period)
-        uses["place"], uses["hour"] = uses["place"] * len(DAY_TYPES) + trips["day_type"][:, None], NO_HOUR
+        uses["place"] = uses["place"] * len(DAY_TYPES) + trips["day_type"][:, None]
         return uses[is_edge(trips)].ravel()
 
     def support(place: np.ndarray, counts: Headcounts) -> pa.Table:
         node, day_type = np.divmod(place, len(DAY_TYPES))
         ids = {"day_type": pa.array(DAY_TYPES).take(day_type), "region": names.take(node)}
-        return pa.table(ids | {"people": counts.people, "is_backed": counts.is_backed})
+        return pa.table(ids | {"people": counts.people, "is_backed": counts.is_backed, "is_varied": counts.is_varied})
 
     trips = packed_trips(job, nodes, catchments(job, names)).map(by_user_and_time if people else np.asarray)
     parts = group_by_key(job, trips.map(edges), lambda own: own[:, 0], rows).mapPartitionsWithIndex(write).collect()
     log.info(f"  {sum(count for _, count in parts):,.0f} trips have both ends in a node")
-    counted = write_headcounts(job, support_draft, [trips.map(ends)], 2 * rows, len(DAY_TYPES), support)
+    counted = write_headcounts(job, support_draft, [trips.map(ends)], 2 * rows, len(DAY_TYPES), support, by_hour=False)
     return Built({name: size for files, _ in parts for name, size in files.items()}), Built(counted, metadata)
 
 

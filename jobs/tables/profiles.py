@@ -1,4 +1,4 @@
-"""`profiles` and `links`: each region's trip lengths and dwell, and a sample of its ties to other regions."""
+"""`profiles` and `links`: each region's trip lengths and dwell, and a sample of its links to other regions."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""`quality`: the accounts of every large input, gathered from the manifests of the tables that read them."""
+"""`quality`: the counts of every large input, gathered from the manifests of the tables that read them."""
 
 import pyarrow as pa
 

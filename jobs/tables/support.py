@@ -1,5 +1,7 @@
 """`support`: how many people stand behind each region and its hours, which decides what may be published."""
 
+import logging
+
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
@@ -12,7 +14,7 @@ from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_
 from citytide.jobs.shared.headcounts import period_of, write_headcounts
 from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer, trip_input
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.storage.store import Draft
+from citytide.storage.store import Draft, read_parts
 from citytide.udfs.aggregates.edges import by_user_and_time
 from citytide.udfs.aggregates.headcounts import Headcounts
 from citytide.udfs.aggregates.uses import Lives, flow_uses, stay_uses, trip_uses
@@ -20,6 +22,7 @@ from citytide.udfs.columns import as_lists, filled, positions_in
 from citytide.udfs.mobility.trip_rows import trips_between
 from citytide.udfs.time.timeline import ALWAYS
 
+log = logging.getLogger(__name__)
 _KINDS = ("flows", "signalling", "trips", "taxis", "stays")  # counted apart, since one person may be in several
 
 
@@ -51,7 +54,8 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
                 "people": people[counted].max(axis=0) if counted else pa.nulls(len(region)),
                 "events": of_kind(counts.amount, main),
                 "may_list": people.max(axis=0) >= min_count,
-                "is_backed": of_kind(counts.is_backed, judged_by),
+                "is_backed": of_kind(counts.is_backed_on_weekdays, judged_by),
+                "is_varied": of_kind(counts.is_varied, main),
                 "days_backed": as_lists(of_kind(counts.days_backed, main), bool),
                 "runs": as_lists(of_kind(counts.runs, main, -1).reshape(len(region), -1), np.int8),
                 "weights": as_lists(np.floor(of_kind(counts.weights, main) * 4096 + 1e-3) / 4096),
@@ -70,7 +74,20 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         trips_have_ids=source in with_ids,
         untimed=source != "flows" and not trip_input(job).span,
     )
-    return (Built(write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}, metadata),)
+    files = write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}
+    if files and source == "trips" and metadata.trips_have_ids:
+        _mention_short_lives(draft, files, min_count)
+    return (Built(files, metadata),)
+
+
+def _mention_short_lives(draft: Draft, files: dict[str, int], min_count: int) -> None:
+    rows = read_parts(draft.table, list(draft.located(sorted(files)).values()), ["events", "is_backed"])
+    busy = filled(rows["events"], 0) >= 10 * min_count
+    if busy.any() and rows["is_backed"].to_numpy()[busy].mean() < 0.5:
+        log.info(
+            f"  Most busy regions never have {min_count} ids in use at once, so they get no label. If `user` names "
+            "a trip or a ticket and not a person, leave it out with `columns: {user: null}`."
+        )
 
 
 def _as_kind(uses: np.ndarray, kind: str) -> np.ndarray:
@@ -83,12 +100,14 @@ def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
     """Stays lie by user already, so finding their trips again is cheaper than shuffling the stored ones."""
     config, names = job.config, places["region"].combine_chunks()
     pack, period = packer(job, places, "signalling"), period_of(job, trip_input(job, "signalling"))
+    assert period
+    timeline = period.timeline
 
     def uses(users: UserRange) -> np.ndarray:
         rows = in_order(users.read(coded=["region"]))
         stays = stays_array(rows)
         lives = Lives.of(stays["user"], stays["start"], stays["end"])
-        found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names)), "stays")]
+        found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names), timeline), "stays")]
         if with_trips:
             found.append(_as_kind(trip_uses(pack(trips_between(rows, config)), period, lives), "signalling"))
         return np.concatenate(found)

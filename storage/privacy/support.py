@@ -70,7 +70,7 @@ class Support:
 
     @cached_property
     def is_backed(self) -> np.ndarray:
-        """Its stays, or without signalling its trips, taken together."""
+        """Its stays, or without signalling its trips, taken together and from Monday to Friday."""
         return self._column("is_backed")
 
     @cached_property
@@ -84,12 +84,13 @@ class Support:
 
     @property
     def may_label(self) -> np.ndarray:
-        """Without ids nothing tells one person's trips from many's, and a label takes `scoring.min_events` alone."""
-        return self.is_backed | (not self._metadata.has_ids)
+        """Without ids few places would be backed, so a label needs only trips that are unlike one person's routine."""
+        return self.is_backed | (self._column("is_varied") & (not self._metadata.has_ids))
 
     def may_label_trips(self, weekdays: Collection[int]) -> np.ndarray:
         """The same, for a label that rests on the trips of these weekdays."""
-        return (self._days_backed[:, _sets_for(weekdays)].sum(axis=1) > 0) | (not self._metadata.trips_have_ids)
+        is_backed = self._days_backed[:, _sets_for(weekdays)].sum(axis=1) > 0
+        return is_backed | (self._column("is_varied") & (not self._metadata.trips_have_ids))
 
     def backed_until(self, group: np.ndarray, weekdays: Collection[int]) -> np.ndarray:
         """Group × hour: the least hour up to which a span that begins then is backed by the group's trips, or 25.

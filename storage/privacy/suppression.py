@@ -26,6 +26,20 @@ def backed_runs(until: np.ndarray, may_begin: np.ndarray | bool = True) -> np.nd
     return np.where(until[:, :1] <= 24, runs, -1)
 
 
+def backed_hours(until: np.ndarray) -> np.ndarray:
+    """The same, but an hour that is backed stands alone, so no peak is smeared. What cannot be pooled is -1."""
+    alone, rows = until <= np.arange(1, 25), np.arange(len(until))
+    runs, first = np.full(until.shape, -1), np.zeros(len(until), int)
+    for hour in range(24):
+        first[alone[:, hour]] = hour
+        ends = until[rows, first] <= hour + 1
+        runs = np.where(
+            ends[:, None] & (np.arange(24) >= first[:, None]) & (np.arange(24) <= hour), first[:, None], runs
+        )
+        first[ends] = hour + 1
+    return runs
+
+
 def pooled(values: np.ndarray, runs: np.ndarray) -> np.ndarray:
     """Hourly `values`, averaged within `runs` along the last axis; NaN where the run is -1, or the value NaN."""
     counted = (runs >= 0) & ~np.isnan(values)

@@ -8,6 +8,7 @@ from citytide.conf.roles import PERSONAL, RECORD_INPUTS, plain_name, synonyms
 from citytide.conf.settings import Config
 from citytide.storage.reading.formats.csv_dialect import CsvDialect
 from citytide.storage.reading.formats.detection import open_any
+from citytide.storage.reading.formats.files import Span
 from citytide.storage.reading.formats.text import TextFile
 from citytide.storage.reading.listing import list_files
 from citytide.storage.reading.parser import Parser
@@ -30,12 +31,23 @@ def read_ids(config: Config, path: str) -> list[str]:
             separator = "," if file.dialect.separator == " " else file.dialect.separator
             names = tuple(f"column_{number + 1}" for number in range(max(len(file.names), _MOST_COLUMNS)))
             file = replace(file, dialect=CsvDialect(separator, names, 0, None, file.dialect.padded), least_columns=1)
+            _refuse_one_row(file, spans)
         parser = Parser(_NAME, ("user",), {"user": (column or file.names[0],)}, TimestampParser(config.timezone, None))
         pieces += [Piece(file, span, parser) for span in spans]
     source = pieces and Source(_NAME, path, frozenset({"user"}), pieces, pieces[0].parser)
     if not (ids := source.table()["user"].to_pylist() if source else []):
         raise CitytideError(f"{path} holds no ids. Put one on each line.")
     return ids
+
+
+def _refuse_one_row(file: TextFile, spans: list[Span]) -> None:
+    """Its cells may all be ids, or one id with remarks, and either guess could do harm."""
+    chunks = [chunk.rows for span in spans for chunk in file.chunks(span, list(file.names[:2]), {}, False)]
+    if sum(map(len, chunks)) == 1 and any(rows[1].null_count < len(rows) for rows in chunks):
+        raise CitytideError(
+            f"{file.path} is one line of several values. Put each id on a line of its own, or add a line of titles "
+            "that calls the ids' column `user`."
+        )
 
 
 def _titles(config: Config) -> list[str]:

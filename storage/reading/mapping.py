@@ -21,11 +21,14 @@ class Request:
     given: Mapping
     region_id: str | None
     shapes: str | None = None  # the column that the file itself calls its geometry
+    left_out: frozenset[str] = frozenset()  # roles that no column is to play, whatever its name
 
     @classmethod
     def of(cls, name: str, columns: dict, region_id: str | None) -> "Request":
         given = {}
         for role, entry in columns.items():
+            if entry is None:
+                continue
             parts = entry if isinstance(entry, list | tuple) else [entry]
             given[role] = tuple(Fixed(part.value) if isinstance(part, Constant) else part for part in parts)
             most = 2 if role in TIMES else 1 if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday"} else 99
@@ -33,7 +36,7 @@ class Request:
                 raise CitytideError(f"{name} has no role `{role}`. Its roles are {', '.join(INPUTS[name].all)}.")
             if not 0 < len(parts) <= most or (role == "geometry" and len(parts) not in (1, *range(6, 100, 2))):
                 raise CitytideError(f"{name}: `{role}` cannot be made of {len(parts)} columns. Name one.")
-        return cls(name, given, region_id)
+        return cls(name, given, region_id, left_out=frozenset(columns.keys() - given))
 
     def candidates(self, role: str) -> list[list[str]]:
         stated = {"region": self.region_id, "geometry": self.shapes}.get(role)
@@ -57,7 +60,7 @@ def map_columns(request: Request, where: str, names: Sequence[str], extra: Seque
     unwanted = {role for group in roles.one_of if chosen and group not in chosen for role in group}
     takes_shapes = "geometry" in roles.all or "lon" in roles.all
     for role in dict.fromkeys((*roles.all, *(["geometry"] if takes_shapes else []))):
-        if role not in mapping and role not in unwanted:
+        if role not in mapping and role not in unwanted | request.left_out:
             found = columns.first_of(request.candidates(role), role, taken)
             mapping |= {role: found} if found else {}
             taken.update(found)

@@ -38,7 +38,7 @@ def open_input(config: Config, name: str) -> Source:
     for entry in _data_files(list_files(given.path)):
         if opened := open_any(entry, given, known, name, config.timezone):
             file = opened[0]
-            kind = (file.names, tuple(path_columns(file.path)), file.crs, file.facts.get("separator"))
+            kind = (file.names, tuple(path_columns(file.path)), file.crs, file.details.get("separator"))
             groups.setdefault(kind, []).append(opened)
     if not groups:
         raise CitytideError(f"{given.path} is empty. Give {name} a file with rows.")
@@ -125,7 +125,7 @@ def _settle_files(parser: Parser, group: list[tuple[File, list[Span]]], zone: st
             yield from (rows for _, rows in islice(piece.raw(False, also), max(8 // len(pieces), 1)))
 
     where = first.path if len(group) == 1 else f"{first.path} and {len(group) - 1} like it"
-    return _settle(parser, _joined(heads), more(), first.facts.get("separator"), zone, where)
+    return _settle(parser, _joined(heads), more(), first.details.get("separator"), zone, where)
 
 
 def _joined(heads: list[pa.RecordBatch]) -> pa.RecordBatch:

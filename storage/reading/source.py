@@ -78,13 +78,13 @@ class Description:
 
     files: int
     rows: int  # estimated for text
-    facts: dict[str, str]  # format, encoding, separator, time format, coordinate system ...
+    details: dict[str, str]  # format, encoding, separator, time format, coordinate system ...
     columns: dict[str, str]  # by role
     sample: list[dict[str, str]]  # parsed rows, with the ids of people and vehicles masked
 
     def __str__(self) -> str:
         lines = [f"{self.files:,} file{'s' * (self.files != 1)}, about {self.rows:,} rows"]
-        lines += [f"{name}: {fact}" for name, fact in self.facts.items()]
+        lines += [f"{name}: {detail}" for name, detail in self.details.items()]
         lines.append("columns: " + ", ".join(f"{role} <- {column}" for role, column in self.columns.items()))
         return "\n".join(lines + ["  " + "  ".join(f"{k}={v}" for k, v in row.items()) for row in self.sample])
 
@@ -147,15 +147,15 @@ class Source:
         parser = self.parser
         found: dict[str, dict[str, None]] = {}
         for piece in self.pieces:
-            facts = piece.file.facts
+            details = piece.file.details
             if self.roles & TIMES:
                 timestamps = piece.parser.timestamps
-                facts["time format"] = (
+                details["time format"] = (
                     f"{timestamps.format or 'recognised from each value'}; {timestamps.zone} if no offset"
                 )
             if self.roles & (COORDINATES | {"geometry"}):
-                facts["crs"] = piece.parser.crs[:60]
-            for name, fact in facts.items():
+                details["crs"] = piece.parser.crs[:60]
+            for name, fact in details.items():
                 found.setdefault(name, {})[fact] = None
         columns = {
             role: " + ".join(p if isinstance(p, str) else f"constant {p.value}" for p in _parts(parser, role))
@@ -164,7 +164,9 @@ class Source:
         first = next((piece.parser(rows[:3]) for piece in self.pieces for _, rows in piece.raw(brief=True)), None)
         sample = [{k: _shown(k, v, parser) for k, v in row.items()} for row in (first.to_pylist() if first else [])]
         files, rows = len({piece.path for piece in self.pieces}), sum(piece.rows for piece in self.pieces)
-        return Description(files, rows, {name: " or ".join(facts) for name, facts in found.items()}, columns, sample)
+        return Description(
+            files, rows, {name: " or ".join(details) for name, details in found.items()}, columns, sample
+        )
 
     def fault(
         self, piece: Piece, chunk: Chunk, raw: pa.RecordBatch, parsed: pa.RecordBatch, strict: bool = False

@@ -59,10 +59,10 @@ def write_flows(folder, flows, covered=None, dated=True, people=None, **settings
     }
     covered = np.ones((days, 24), int) if covered is None else covered
     dates = [(str(MONDAY + index), "".join(map(str, own))) for index, own in enumerate(covered) if own.any()]
-    facts = {"covered": dates} if dated else {"weekdays": list(range(days))}
+    metadata = {"covered": dates} if dated else {"weekdays": list(range(days))}
     with store.drafting("regions") as draft:
         store.commit(draft, Manifest("regions-1", {}, draft.write_geo(regions)))
     with store.drafting("flows") as draft:
-        store.commit(draft, Manifest("flows-1", {}, draft.write(pa.table(rows), "part-0"), facts))
+        store.commit(draft, Manifest("flows-1", {}, draft.write(pa.table(rows), "part-0"), metadata))
     write_support(store, regions["region"], flows.sum(axis=(0, 2, 3)), people)
     return Config(timezone="Asia/Shanghai", output=str(folder), **settings)

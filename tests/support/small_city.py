@@ -32,6 +32,7 @@ def support_rows(ids, events, people=None):
             "events": events,
             "may_list": [True] * len(ids),
             "is_backed": enough,
+            "is_varied": [True] * len(ids),
             "days_backed": [[own] * 10 for own in enough],
             "runs": [[*range(24)] * 10 if own else [-1] * 240 for own in enough],
             "weights": [[0.0] * 168] * len(ids),
@@ -40,9 +41,11 @@ def support_rows(ids, events, people=None):
 
 
 def write_support(store, ids, events, people=None):
-    facts = {"min_count": 15, "has_ids": people is not None, "trips_have_ids": people is not None}
+    metadata = {"min_count": 15, "has_ids": people is not None, "trips_have_ids": people is not None}
     with store.drafting("support") as draft:
-        store.commit(draft, Manifest("support-1", {}, draft.write(support_rows(ids, events, people), "part-0"), facts))
+        store.commit(
+            draft, Manifest("support-1", {}, draft.write(support_rows(ids, events, people), "part-0"), metadata)
+        )
 
 
 def write_city(

@@ -33,5 +33,11 @@ def test_imports_run_one_way(folder):
     assert own | heavy <= ALLOWED[folder] | {folder}
 
 
+def test_no_table_imports_another():
+    for path in (ROOT / "jobs" / "tables").rglob("*.py"):
+        own = path.relative_to(ROOT / "jobs" / "tables").parts[0].removesuffix(".py")
+        assert {name.split(".")[3] for name in imported(path) if name.startswith("citytide.jobs.tables.")} <= {own}
+
+
 def test_the_example_configuration_loads():
     assert citytide.load_config(ROOT / "conf" / "example.yaml").label_map["B2"] == "work"

@@ -35,12 +35,14 @@ class Clusters:
         cls, found: Fit, curves: Curves, runs: np.ndarray, city_runs: np.ndarray, settings: Dpmm
     ) -> "Clusters | None":
         """A model is published, so its curves are rounded, and pooled in `runs` of hours: each cluster's, and all's."""
-        if not (shown := (runs >= 0).all(axis=1)).any():
+        if not (shown := (runs >= 0).any(axis=1)).any():
             return None
-        scaled = pooled(weighted_means(curves.scaled, curves.events, found.cluster), runs)[shown].round(2).clip(0.01)
+        scaled = pooled(weighted_means(curves.scaled, curves.events, found.cluster), runs)[shown]
+        scaled, unit = np.nan_to_num(scaled, nan=0.5).round(2).clip(0.01), pooled(curves.unit, city_runs)
+        unit = np.nan_to_num(unit, nan=curves.unit.mean()).round(4)
         kept = (np.flatnonzero(shown), found.names[shown], np.bincount(found.cluster)[shown])
         priors = found.chosen.alpha, found.chosen.beta
-        return cls(settings, *priors, curves.hours, pooled(curves.unit, city_runs).round(4), *kept, scaled)
+        return cls(settings, *priors, curves.hours, unit, *kept, scaled)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`label` and `confidence` for rows of `flows`. Give it whole days: all of a region's rows are summed."""

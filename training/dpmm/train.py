@@ -6,7 +6,7 @@ from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
 from citytide.storage.privacy.support import Support, listed_regions
-from citytide.storage.privacy.suppression import backed_runs, pooled
+from citytide.storage.privacy.suppression import backed_hours, pooled
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.clustering import agreement, given_labels, score_clusters
@@ -20,7 +20,7 @@ from citytide.training.dpmm.sampler import convergence
 from citytide.training.outcome import Outcome, Run, progress
 
 _FEW_SITES = 30
-_WITHHELD = "The curves of clusters with too few people behind them are withheld."
+_WITHHELD = "Hours of a cluster's curve with too few people behind them are withheld."
 _CURVE_COLUMNS = {"cluster": "int64", "label": "string", "regions": "int64", "hour": "int64", "net_share": "float64"}
 
 
@@ -29,8 +29,8 @@ def train(config: Config, store: Store) -> Outcome:
     zones = _all_unknown(config, store)
     curves = read_curves(store, zones["region"], settings.weekdays)
     enough, rule = _enough(config, store, zones["region"], curves)
-    if unmet_requirement := _unmet_requirement(curves, enough, rule):
-        return _no_map(zones, settings.model_dump(), unmet_requirement)
+    if reason := _unmet_requirement(curves, enough, rule):
+        return _no_map(zones, settings.model_dump(), reason)
 
     curves, sites = curves.of(enough), zones["region"][enough]
     progress(f"dpmm: {len(sites):,} regions, {settings.chains} chains")
@@ -73,8 +73,8 @@ def label(config: Config, store: Store, model: Clusters) -> Outcome:
     zones = _all_unknown(config, store)
     curves = model.on_own_scale(read_curves(store, zones["region"], config.dpmm.weekdays or model.settings.weekdays))
     enough, rule = _enough(config, store, zones["region"], curves)
-    if unmet_requirement := _unmet_requirement(curves, enough, rule):
-        return _no_map(zones, {}, unmet_requirement)
+    if reason := _unmet_requirement(curves, enough, rule):
+        return _no_map(zones, {}, reason)
 
     curves, sites = curves.of(enough), zones["region"][enough]
     assigned = model.assign(curves, config.seed)
@@ -104,11 +104,11 @@ def _all_unknown(config: Config, store: Store) -> GeoDataFrame:
     return zones[["region", "label", "cluster", "confidence", "geometry"]]
 
 
-def _no_map(zones: GeoDataFrame, params: dict[str, object], unmet_requirement: str) -> Outcome:
-    progress(f"dpmm: {unmet_requirement}")
+def _no_map(zones: GeoDataFrame, params: dict[str, object], reason: str) -> Outcome:
+    progress(f"dpmm: {reason}")
     no_curves = pd.DataFrame(columns=list(_CURVE_COLUMNS)).astype(_CURVE_COLUMNS)
     run = Run("dpmm", "method", params, {"clusters": 0.0, "regions": 0.0})
-    return Outcome(zones, [run], [unmet_requirement], {"curves": no_curves})
+    return Outcome(zones, [run], [reason], {"curves": no_curves})
 
 
 def _scores(curves: Curves, cluster: np.ndarray, names: np.ndarray, given: np.ndarray, seed: int) -> dict[str, float]:
@@ -122,7 +122,9 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
     rule = f"fewer than {least:g} arrivals and departures on the days used (scoring.min_events)"
     if np.isfinite(support.people).any():
         enough &= support.people >= config.min_people
-        rule += f" or {config.min_people:g} people (scoring.min_people, privacy.min_count)"
+        rule += f" or {config.min_people:g} people on those days (scoring.min_people, privacy.min_count)"
+    else:
+        rule += " or trips that could be one person's routine"
     return enough, rule
 
 
@@ -140,13 +142,15 @@ def _unmet_requirement(curves: Curves, enough: np.ndarray, rule: str) -> str | N
 def _pools(support: Support, curves: Curves, cluster: np.ndarray) -> np.ndarray:
     """For each cluster that has members, the runs of its hours that have enough people behind them."""
     group = np.unique(cluster, return_inverse=True)[1]
-    return backed_runs(support.backed_until(group, curves.weekdays))[:, curves.hours]
+    return backed_hours(support.backed_until(group, curves.weekdays))[:, curves.hours]
 
 
 def _curve_table(curves: Curves, cluster: np.ndarray, names: np.ndarray, pools: np.ndarray) -> pd.DataFrame:
     """`cluster` and `names` are by site. Every trip weighs the same, or a thin site's few would stand out."""
     numbers, first, sizes = np.unique(cluster, return_index=True, return_counts=True)
-    net, public = pooled(weighted_means(curves.net, curves.events, cluster), pools), pools[:, 0] >= 0
+    net, public = pooled(weighted_means(curves.net, curves.events, cluster), pools), (pools >= 0).any(axis=1)
+    shown = weighted_means(curves.profiles, curves.events, cluster) * np.tile(pools >= 0, 2)
+    net /= shown.sum(axis=1, keepdims=True).clip(1e-9)  # or the shares would tell how much is withheld
     row = np.flatnonzero(public).repeat(len(curves.hours))
     columns = (numbers[row], names[first[row]], sizes[row], np.resize(curves.hours, len(row)))
     values = (*columns, net[public].ravel().round(3))  # more digits would give a small cluster's exact counts away

@@ -52,11 +52,12 @@ def well_observed(config: Config, store: Store, nodes: pd.Series, day_type: str,
     require_usable(config, store, "node_support")
     ends = graph.ends(len(nodes))
     enough = (ends > 0) & (ends >= config.scoring.min_events)
+    rows = store.read("node_support").to_pandas()
     if store.metadata("node_support", SupportMetadata).has_ids:
-        rows = store.read("node_support").to_pandas()
-        rows = rows[(rows["day_type"] == day_type) & rows["is_backed"] & (rows["people"] >= config.min_people)]
-        enough &= nodes.isin(rows["region"]).to_numpy()
-    return enough
+        may_label = rows["is_backed"] & (rows["people"] >= config.min_people)
+    else:
+        may_label = rows["is_backed"] | rows["is_varied"]
+    return enough & nodes.isin(rows["region"][may_label & (rows["day_type"] == day_type)]).to_numpy()
 
 
 def listed_nodes(config: Config, store: Store, nodes: GeoDataFrame) -> np.ndarray:

@@ -116,7 +116,7 @@ def train(config: Config, store: Store) -> Outcome:
 def _divisions(
     own: Matrices, result: Embedded, nodes: GeoDataFrame, settings: Embedding, seed: int
 ) -> dict[str, np.ndarray]:
-    """The method's types, and as many from each rival."""
+    """The method's types, and as many from each baseline."""
     types = len(result.means)
     places = np.column_stack((nodes["lon"] * np.cos(np.radians(nodes["lat"].mean())), nodes["lat"]))
     divisions = {

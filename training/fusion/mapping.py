@@ -60,16 +60,16 @@ def fit_folds(city: City, labelled: Labelled, families: Sequence[str], seed: int
     shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
     shown += [(everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows))] * rest
 
-    def judge(known: Known, rows: np.ndarray) -> FoldModel:
+    def fitted(known: Known, rows: np.ndarray) -> FoldModel:
         with threadpool_limits(1, "openmp"):  # holds for this thread alone
             return fit(city, known, labelled.classes, families, seed), known, rows
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(judge, *zip(*shown, strict=True)))
+        return list(pool.map(fitted, *zip(*shown, strict=True)))
 
 
 def judged(scene: Scene, city: City, fold_models: Iterable[FoldModel]) -> pd.DataFrame:
-    """`label`, `confidence`, `reasons` and a `p_CLASS` for each class. Regions that no judge takes are unknown."""
+    """`label`, `confidence`, `reasons` and a `p_CLASS` for each class. Regions that no model takes are unknown."""
     parts, weights, contexts = [], [], []
     for model, known, rows in fold_models:
         if not len(rows):

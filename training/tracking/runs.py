@@ -77,7 +77,8 @@ def connect(config: Config) -> mlflow.MlflowClient:
         where = path or "named by `mlflow.uri` or MLFLOW_TRACKING_URI"  # a URI may hold a password
         raise CitytideError(
             f"Cannot open the MLflow store {where} ({type(error).__name__}). "
-            "It must be a running server, or a database such as sqlite:////data/mlflow.db."
+            "It must be a running server, or a database such as sqlite:////data/mlflow.db. "
+            "If it is only busy, try again."
         ) from None
     return client
 

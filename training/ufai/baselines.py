@@ -130,7 +130,7 @@ def _fit(
     classes: int,
     seed: int,
 ) -> tuple[FittedBaseline, float]:
-    """Choose the setting by macro-F1 on the checking rows, then fit on both parts."""
+    """Choose the setting by macro-F1 on the validation rows, then fit on both parts."""
     fitting, validation = split
 
     def fit(value: float, rows: np.ndarray) -> Any:

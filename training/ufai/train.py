@@ -34,14 +34,14 @@ def train(config: Config, store: Store) -> Outcome:
     fold[labelled.rows] = labelled.fold
     votes = [Votes(len(regions), len(labelled.classes)) for _ in fitted]
     for region, _, inputs in dataset.inputs(dataset.enough):
-        for (run, model), tally in zip(fitted, votes, strict=True):
+        for (run, model), own_votes in zip(fitted, votes, strict=True):
             rows = (fold[region] >= 0) | (run.role == "method")  # baselines are scored, not mapped
-            tally.add(region[rows], model.probabilities(inputs[rows], fold[region[rows]]))
+            own_votes.add(region[rows], model.probabilities(inputs[rows], fold[region[rows]]))
 
     runs = []
-    for (run, model), tally in zip(fitted, votes, strict=True):
+    for (run, model), own_votes in zip(fitted, votes, strict=True):
         metrics, details = score(
-            labelled, tally.winners[labelled.rows], tally.probabilities[labelled.rows], config.seed
+            labelled, own_votes.winners[labelled.rows], own_votes.probabilities[labelled.rows], config.seed
         )
         runs.append(replace(run, metrics=metrics, details=details, model=None if run.name in UNPUBLISHED else model))
     zones = regions.join(fitted[0][1].labels(votes[0])).assign(

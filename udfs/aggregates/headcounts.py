@@ -1,7 +1,8 @@
 """How many people stand behind a value, counted so that changing ids cannot inflate it.
 
 An id lives from its first record to its last. Ids that are alive at one instant are different people, and ids whose
-lives don't overlap may be one. A trip with no id is taken to have one that lives for its local day.
+lives don't overlap may be one. A trip with no id is taken to have one that lives for its local day, and
+one without times either to have that of the place at its other end.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,9 @@ USE = np.dtype(
 )
 PERSON, ANONYMOUS, UNCOUNTED = range(3)
 NO_HOUR = 168
+_NEXT_TO_NOTHING = 0.02
+_ROUTINE = 2 / 3  # of trip ends, in the busiest two hours of leaving and of arriving
+_LEAST_PARTNERS = 3
 _IN_SET = np.array([[day in days for day in range(8)] for days in DAY_SETS])  # the eighth day is NO_HOUR's
 
 
@@ -39,6 +43,23 @@ class Headcounts(NamedTuple):
     runs: np.ndarray  # set of days × hour: the number of the backed run of hours that holds it, or -1
     weights: np.ndarray  # by hour of the week
     amount: np.ndarray
+    hourly: np.ndarray  # the amounts by (Monday to Friday, weekend) × (leaving, arriving) × hour
+
+    @property
+    def _has_weekdays(self) -> np.ndarray:
+        return self.hourly[:, 0].sum(axis=(1, 2)) > _NEXT_TO_NOTHING * self.amount
+
+    @property
+    def is_backed_on_weekdays(self) -> np.ndarray:
+        """And as a whole. Labels follow the working day, so a weekend's crowd doesn't hide a lone resident."""
+        return self.is_backed & (self.days_backed[:, DAY_SETS.index((0, 1, 2, 3, 4))] | ~self._has_weekdays)
+
+    @property
+    def is_varied(self) -> np.ndarray:
+        """For trips without ids: whether they are unlike one person's routine, in hours or else in places."""
+        hourly = np.where(self._has_weekdays[:, None, None], self.hourly[:, 0], self.hourly[:, 1])
+        peaks, total = (hourly + np.roll(hourly, 1, axis=2)).max(axis=2).sum(axis=1), hourly.sum(axis=(1, 2))
+        return np.where(total > 0, peaks <= _ROUTINE * total, self.people >= _LEAST_PARTNERS)
 
 
 def thinned(uses: np.ndarray, most: int) -> np.ndarray:
@@ -65,8 +86,8 @@ def thinned(uses: np.ndarray, most: int) -> np.ndarray:
     return np.concatenate([uses[is_person], summed])
 
 
-def count_people(uses: np.ndarray, min_count: int) -> tuple[np.ndarray, Headcounts]:
-    """The places, in order, and their counts. Each user's rows must come together."""
+def count_people(uses: np.ndarray, min_count: int, by_hour: bool = True) -> tuple[np.ndarray, Headcounts]:
+    """The places, in order, and their counts. Each user's rows must come together. Only `by_hour` are days judged."""
     uses = uses.take(np.argsort(uses["place"].astype(np.int64) << 32 | uses["last"], kind="stable"))
     bounds = run_bounds(uses["place"])
     size, sets = len(bounds) - 1, len(DAY_SETS)
@@ -77,8 +98,9 @@ def count_people(uses: np.ndarray, min_count: int) -> tuple[np.ndarray, Headcoun
         np.full((size, sets, 24), -1, np.int8),
         np.zeros((size, NO_HOUR)),
         np.zeros(size),
+        np.zeros((size, 2, 2, 24)),
     )
-    _count(uses, bounds, min_count, _IN_SET, counts)
+    _count(uses, bounds, min_count, _IN_SET[: sets * by_hour], counts)
     return uses["place"][bounds[:-1]], counts
 
 
@@ -103,9 +125,12 @@ def _count(uses: np.ndarray, bounds: np.ndarray, min_count: int, in_set: np.ndar
             counts.amount[place] += own[i].leaving + own[i].arriving
             if own[i].hour < NO_HOUR:
                 counts.weights[place, own[i].hour] += own[i].weight
-                starts[own[i].hour % 24 + 2] += 1
+                weekend, hour = int(own[i].hour >= 5 * 24), own[i].hour % 24
+                counts.hourly[place, weekend, 0, hour] += own[i].leaving
+                counts.hourly[place, weekend, 1, hour] += own[i].arriving
+                starts[hour + 2] += 1
         counts.people[place], counts.is_backed[place] = _judge(ids, min_count)
-        if counts.people[place] < min_count:
+        if counts.people[place] < min_count or not len(in_set):
             continue
         for hour in range(2, 26):
             starts[hour] += starts[hour - 1]

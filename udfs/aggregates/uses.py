@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from citytide.conf.tables.records import ENDS
 from citytide.udfs.aggregates.edges import NOBODY
 from citytide.udfs.aggregates.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE
 from citytide.udfs.columns import NO_TIME, run_bounds
@@ -49,10 +50,12 @@ class Lives:
         return at
 
 
-def stay_uses(stays: np.ndarray, lives: Lives, place: np.ndarray) -> np.ndarray:
+def stay_uses(stays: np.ndarray, lives: Lives, place: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """A stay within one weekend is given Saturday's first hour, and any other Monday's."""
+    first, last = timeline.days_of(stays["start"]), timeline.days_of(stays["end"] - 1)
     uses = np.zeros(len(stays), USE)
     uses["user"], uses["leaving"] = stays["user"], stays["end"] - stays["start"]
-    uses["place"], uses["hour"] = place, NO_HOUR
+    uses["place"], uses["hour"] = place, 5 * 24 * ((first % 7 >= 5) & (first // 7 == last // 7))
     lives.fill(uses)
     return uses[place >= 0]
 
@@ -80,6 +83,9 @@ def trip_uses(trips: np.ndarray, period: Period | None, lives: Lives | None = No
         uses["place"][:, side], uses[amount][:, side] = trips[place], trips["count"]
         if period:
             uses["hour"][:, side] = period.hours(time)
+        else:  # all are alive at 0, and `last` brings each one's rows together
+            partner, ends = trips[ENDS[1 - side]][is_anonymous] + 1, uses[:, side]
+            ends["user"][is_anonymous], ends["last"][is_anonymous], ends["kind"] = partner, partner, PERSON
     return uses
 
 

@@ -94,7 +94,7 @@ def _clean_day(records: np.ndarray, trace: Trace, first: int, measures: np.ndarr
 
 @inlined
 def is_shared(records: np.ndarray, max_per_day: int) -> bool:
-    """A gateway or a placeholder id, by one day's records: it floods, or keeps jumping faster than an airliner."""
+    """A gateway or a placeholder id: in one day it has too many records, or keeps outrunning an airliner."""
     if len(records) > max_per_day:
         return True
     if len(records) <= _BUSY_RECORDS_PER_DAY:

@@ -1,4 +1,4 @@
-"""When a feed was really running, judged from its counts alone."""
+"""When an input's source was really running, judged from its counts alone."""
 
 from collections.abc import Mapping
 

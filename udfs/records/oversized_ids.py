@@ -21,7 +21,7 @@ def without_oversized_ids(
 ) -> np.ndarray:
     """The blocks joined in the order of their tags, which keeps records in time order if they came so.
 
-    Whenever more than `budget` rows are held, the days on which an id floods are dropped, then and from then on.
+    Whenever more than `budget` rows are held, the days on which an id has too many are dropped, then and from then on.
     Cleaning would set them aside anyway, so the result doesn't depend on when that happens.
     """
     held: list[tuple[Any, np.ndarray]] = []

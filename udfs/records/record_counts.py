@@ -96,7 +96,7 @@ class RecordCounter:
                 self._first -= before
 
     def take(self) -> Counts:
-        """The counts so far, after which the tally starts afresh."""
+        """The counts so far, after which the counter starts afresh."""
         counts = self.counts()
         vars(self).update(vars(RecordCounter()))
         return counts
@@ -107,6 +107,10 @@ class RecordCounter:
         squares = {int(key): int(self._squares[key]) for key in np.flatnonzero(self._squares)}
         volume = records[:, 0] + self._extra_volume[rows]
         return Counts(quarters, records, volume, squares, self._unknown_ids, self.malformed, self.garbled)
+
+
+def is_plausible(time: np.ndarray) -> np.ndarray:
+    return (time >= _EARLIEST) & (time < _LATEST)
 
 
 def is_placed(lon: Any, lat: Any) -> Any:

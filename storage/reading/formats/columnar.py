@@ -39,7 +39,7 @@ class ParquetFile:
     geometry: str | None = None
 
     @property
-    def facts(self) -> dict[str, str]:
+    def details(self) -> dict[str, str]:
         return {"format": "GeoParquet" if self.geometry else "Parquet"}
 
     def chunks(self, span: Span, columns: list[str], hints: dict[str, pa.DataType], brief: bool) -> Iterator[Chunk]:
@@ -95,7 +95,7 @@ class OrcFile:
     crs: None = None
 
     @property
-    def facts(self) -> dict[str, str]:
+    def details(self) -> dict[str, str]:
         return {"format": "ORC"}
 
     def chunks(self, span: Span, columns: list[str], hints: dict[str, pa.DataType], brief: bool) -> Iterator[Chunk]:

@@ -43,7 +43,7 @@ class File(Protocol):
     @property
     def crs(self) -> str | None: ...
     @property
-    def facts(self) -> dict[str, str]:
+    def details(self) -> dict[str, str]:
         """Format, encoding and the like, for people."""
 
     def chunks(self, span: Span, columns: list[str], hints: dict[str, pa.DataType], brief: bool) -> Iterator[Chunk]:

@@ -49,7 +49,7 @@ class TextFile:
         return self.dialect.names
 
     @property
-    def facts(self) -> dict[str, str]:
+    def details(self) -> dict[str, str]:
         if self.packing == WORKBOOK:
             return {"format": "workbook", "sheet": str(self.member)}
         separator = {"\t": "tab", " ": "space", "\x01": "^A"}.get(self.dialect.separator, self.dialect.separator)

@@ -34,9 +34,9 @@ class VectorFile:
     crs: str | None = None
 
     @property
-    def facts(self) -> dict[str, str]:
-        facts = {"format": self.format + (f" ({self.packing})" if self.packing else "")}
-        return facts | {name: text for name, text in (("layer", self.layer), ("encoding", self.encoding)) if text}
+    def details(self) -> dict[str, str]:
+        details = {"format": self.format + (f" ({self.packing})" if self.packing else "")}
+        return details | {name: text for name, text in (("layer", self.layer), ("encoding", self.encoding)) if text}
 
     def chunks(self, span: Span, columns: list[str], hints: dict[str, pa.DataType], brief: bool) -> Iterator[Chunk]:
         import pyogrio

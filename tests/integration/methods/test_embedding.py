@@ -14,8 +14,8 @@ from scipy.stats import multivariate_normal
 
 import citytide
 from citytide.conf.tables.aggregates import PERIODS
+from citytide.planning.plan import needs
 from citytide.storage.store import Store
-from citytide.training import METHODS
 from citytide.training.embedding import figures, similarity
 from citytide.training.embedding.dataset import Graph
 from citytide.training.embedding.mixture import RIDGE, Mixture
@@ -26,7 +26,7 @@ from citytide.training.embedding.train import train, type_numbers
 
 def trained(city):
     config = citytide.load_config(city)
-    return train(config, Store(citytide.run(config, *METHODS["embedding"].tables(config))))
+    return train(config, Store(citytide.run(config, *needs(config, "embedding"))))
 
 
 def test_the_factor_keeps_the_distances_between_the_dense_rows():
@@ -122,8 +122,7 @@ def test_a_tiny_city_is_no_fault(spark, tmp_path, regions, labels):
     names = [f"50N_{1700 + column}_17600" for column in range(regions)]
     trips = pd.DataFrame({"origin": names, "destination": names[::-1], "count": 30})
     pois = pd.DataFrame({"region": names[:1], "category": "bar"})
-    outcome = trained(
-        configure(tmp_path, {"embedding": {"ablations": True, "epochs": 1, "rounds": 1}}, trips=trips, pois=pois)
-    )
+    settings = {"embedding": {"ablations": True, "epochs": 1, "rounds": 1}, "privacy": {"min_count": 1}}
+    outcome = trained(configure(tmp_path, settings, trips=trips, pois=pois))
     assert set(outcome.zones["label"]) == labels and outcome.zones["region"].tolist() == names
     assert sum(run.role == "trial" for run in outcome.runs) == (4 if regions == 7 else 0)

@@ -21,12 +21,12 @@ from small_city import write_city
 import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
-from citytide.planning.plan import make_plan
+from citytide.planning.plan import make_plan, unmet_requirement
 from citytide.planning.staleness import fingerprint, lineage
 from citytide.report import write_report
 from citytide.storage.results import read_summary, result_path
 from citytide.storage.store import Store
-from citytide.training import METHODS, loop, pinned
+from citytide.training import loop, pinned
 from citytide.training.dpmm import train as dpmm
 from citytide.training.outcome import LABELS, Run, Signature, Training
 from citytide.training.publish import run_methods
@@ -161,7 +161,7 @@ def test_a_moved_alias_makes_the_result_stale_and_a_pinned_run_ignores_it(first)
     client.set_registered_model_alias("moving", "live", "2")
     assert fingerprint(lineage(fixed, store, "ufai")) == prints[0]
     assert lineage(config, store, "dpmm") == lineage(first, store, "dpmm")
-    assert pinned(changed(first, models={"ufai": "models:/moving/latest"})).models.ufai == "models:/moving/2"
+    assert pinned(changed(first, models={"ufai": "models:/moving/latest"})).models["ufai"] == "models:/moving/2"
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_another_output_serves_as_the_registry_even_after_a_move(tmp_path):
     shutil.rmtree(tmp_path / "old" / "mlartifacts")
     assert registry.fetch(changed(other, mlflow={"registry_uri": tmp_path / "城市 2"}), "ufai") == (
         "models:/own/1",
-        b"weights",
+        STORED[0],
     )
     with pytest.raises(CitytideError, match="cannot fetch the files"):
         registry.fetch(changed(other, mlflow={"registry_uri": tmp_path / "old"}), "ufai")
@@ -201,17 +201,17 @@ def test_another_output_serves_as_the_registry_even_after_a_move(tmp_path):
 def test_a_model_needs_no_labels_and_no_model_needs_no_mlflow():
     config = load_config({"timezone": "UTC", "inputs": {"flows": "f", "transfers": "t"}})
     for method in ("ufai", "attstfn"):
-        assert METHODS[method].missing(config) == "it needs labels"
+        assert unmet_requirement(config, method) == "it needs labels"
         plan = make_plan(changed(config, models={method: "models:/any/1"}), [method])
         assert plan[-1] == method and "labels" not in plan
     with pytest.raises(CitytideError, match="the embedding has no model to reuse"):
         changed(config, models={"embedding": "models:/any/1"})
     code = (
-        "import sys; from citytide.conf.settings import Config; from citytide.training import METHODS, pinned, stores;"
-        "c = pinned(Config(timezone='UTC')); stores.require_tracking(c);"
-        "print(METHODS['ufai'].model_used(c), 'mlflow' in sys.modules)"
+        "import sys; from citytide.conf.settings import Config; from citytide.training import model_used, pinned;"
+        "from citytide.training.tracking import stores; c = pinned(Config(timezone='UTC')); stores.require_tracking(c);"
+        "print(model_used(c, 'ufai'), 'mlflow' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{} False\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None False\n"
 
 
 def test_a_remote_output_needs_a_store_elsewhere(tmp_path):

@@ -20,11 +20,13 @@ from citytide.storage.store import Store
 from citytide.training import distributed, loop
 from citytide.training.ufai.train import train as train_ufai
 
+SUPPORT = ROOT / "tests" / "support"
+
 
 def torchrun(folder, *arguments):
     """With no Java to be found."""
-    command = [sys.executable, ROOT / "tests" / "support" / "torchrun.py", *arguments]
-    variables = {"PATH": str(folder), "HOME": str(folder), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, SUPPORT / "torchrun.py", *arguments]
+    variables = {"PATH": str(folder), "HOME": str(folder), "OMP_NUM_THREADS": "1", "PYTHONPATH": str(SUPPORT)}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return done.stderr

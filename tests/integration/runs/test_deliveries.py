@@ -39,6 +39,34 @@ def test_a_day_delivered_twice_counts_once(tmp_path, capsys, name, rows, time, t
     city.assert_as_fresh(tables=(table, "quality"))
 
 
+@pytest.mark.parametrize(("name", "rows", "time"), [("trips", given_trips, "start"), ("flows", given_flows, "time")])
+def test_a_day_that_two_deliveries_hold_counts_once_in_any_order_of_rows(tmp_path, capsys, name, rows, time):
+    city = City(tmp_path, rows(), name, time)
+    city.rows = city.rows.round(dict.fromkeys(city.rows.select_dtypes(float), 6))
+
+    def deliver(*days):
+        path = city.raw / f"{days[0]}-{days[-1]}.csv"
+        city.rows[city.day.isin(days)].sample(frac=1, random_state=0).to_csv(path, index=False)
+        city.run(name, "quality")
+        city.assert_as_fresh(city.day <= days[-1], (name, "quality"))
+        return path
+
+    city.add(0, 1)
+    overlapping = deliver(1, 2)
+    assert "several files hold the same rows of 2019-03-05, which count once" in capsys.readouterr().err
+    city.delete(1)
+    deliver(2, 3)
+    citytide.withdraw(city.yaml, overlapping, city.raw / "1.parquet")
+    city.assert_as_fresh(city.day.isin([0, 2, 3]), (name,))
+
+
+def test_regions_with_equal_flows_are_no_repeats(tmp_path):
+    (flows := tmp_path / "flows").mkdir()
+    for region in ("50N_1700_17600", "50N_1700_17601"):
+        (flows / f"{region}.csv").write_text(f"region,time,arrivals,departures\n{region},2019-03-04 08:00,3,4\n")
+    assert citytide.read(build(tmp_path, "flows", flows=flows), "flows")["arrivals"].tolist() == [3, 3]
+
+
 def test_small_inputs_count_once_and_files_that_only_begin_alike_both_count(tmp_path):
     for name in ("pois", "attributes"):
         (tmp_path / name).mkdir()
@@ -46,6 +74,7 @@ def test_small_inputs_count_once_and_files_that_only_begin_alike_both_count(tmp_
     for name in ("pois", "attributes"):
         for file, second in (("a.csv", "bar"), ("again.csv", "bar"), ("b.csv", "park")):
             (tmp_path / name / file).write_text(f"region,category,count\n{region},school,2\n{region},{second},1\n")
+    (tmp_path / "attributes" / "sorted.csv").write_text(f"region,category,count\n{region},bar,1\n{region},school,2\n")
     output = build(
         tmp_path, "pois", "attributes", trips=trips, pois=tmp_path / "pois", attributes=tmp_path / "attributes"
     )

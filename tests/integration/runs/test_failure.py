@@ -1,7 +1,6 @@
 """Runs that are killed, retried or short of disk end with the same tables as a clean run."""
 
 import errno
-import json
 import os
 import shutil
 import signal
@@ -280,16 +279,6 @@ def test_a_copy_that_followed_links_is_added_to_where_hard_links_fail(tmp_path, 
     assert events(store) == [3, 1]
     assert (store.folder("support") / "notes.txt").read_text() == "mine"
     assert len(list((store.root / "features" / ".versions").iterdir())) == 1
-
-
-def test_results_from_before_files_were_stamped_stay_current_and_are_replaced(tmp_path):
-    (tmp_path / "results").mkdir()
-    store, summary = Store(tmp_path), {"fingerprint": "1", "tables": {}, "runs": []}
-    squares(4).to_parquet(tmp_path / "results" / "dpmm.parquet")
-    (tmp_path / "results" / "dpmm.json").write_text(json.dumps(summary))
-    assert stored_fingerprint(store, "dpmm") == "1"
-    write_result(store, "dpmm", squares(4), summary | {"fingerprint": "2"})
-    assert stored_fingerprint(store, "dpmm") == "2"
 
 
 def test_scratch_folders_in_use_and_those_of_others_stay(tmp_path):

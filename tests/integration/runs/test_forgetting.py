@@ -52,6 +52,14 @@ def test_a_first_id_is_never_taken_for_a_title_and_a_rounded_one_is_refused(tmp_
         read_ids(CONFIG, str(path))
 
 
+def test_ids_side_by_side_on_one_line_are_refused_and_one_alone_is_not(tmp_path):
+    (path := tmp_path / "ids.txt").write_text(f"{A}\n")
+    assert read_ids(CONFIG, str(path)) == [A]
+    path.write_text(f"{A},{B},{C}\n")
+    with pytest.raises(citytide.CitytideError, match="each id on a line of its own"):
+        read_ids(CONFIG, str(path))
+
+
 @pytest.fixture
 def city(spark, tmp_path):
     return City(

@@ -68,7 +68,31 @@ def test_a_daily_trip_without_an_id_makes_no_crowd(tmp_path):
         assert shown == {"square": set(), "town": {8}, "work": {8}}
     curves = citytide.read(output, "dpmm_curves")
     for _, own in curves.groupby("cluster"):
-        assert own["net_share"].iloc[4] == own["net_share"].iloc[5] == own["net_share"].iloc[6]
+        assert own.dropna()["hour"].tolist() == [8] and abs(own["net_share"].sum()) == 1
+    assert citytide.read(output, "dpmm").query("label == 'unknown'")["region"].tolist() == ["square"]
+
+
+def test_a_weekends_crowd_lets_no_lone_resident_decide_a_label(tmp_path):
+    traces = town(7) | {"resident": [record for day in range(7) for record in commute(day, SQUARE, 5.25)]}
+    for east in (SQUARE, COUNTRY):
+        traces |= {f"v{n}-{east}": dwell(128, 140, east) for n in range(20)}
+    output = build(tmp_path, "support", settings=SETTINGS, signalling=records(traces))
+    is_backed = citytide.read(output, "support").set_index("region")["is_backed"]
+    homes = (
+        rows_of(output, "stays", user).sort_values("start")["region"].iloc[0]
+        for user in ("t0", "resident", f"v0-{COUNTRY}")
+    )
+    assert is_backed[list(homes)].tolist() == [True, False, True]
+
+
+def test_trips_without_times_or_ids_make_a_crowd_only_with_many_other_ends(tmp_path):
+    rides = [(SQUARE, COUNTRY), (COUNTRY, SQUARE)] * 28 + [(-1000 * n, WORK) for n in range(1, 16)]
+    trips = pd.DataFrame(
+        [(*place(origin), *place(destination)) for origin, destination in rides],
+        columns=["origin_lon", "origin_lat", "destination_lon", "destination_lat"],
+    )
+    support = citytide.read(build(tmp_path, "support", settings=SETTINGS, trips=trips), "support")
+    assert support.query("may_list or is_varied")["events"].tolist() == [15]
 
 
 def test_support_made_for_a_lower_threshold_publishes_nothing(tmp_path):
@@ -77,3 +101,13 @@ def test_support_made_for_a_lower_threshold_publishes_nothing(tmp_path):
     with pytest.raises(citytide.CitytideError, match=r"lower privacy\.min_count.*citytide run CITY\.yaml support"):
         citytide.train(config, "dpmm")
     assert 'id="data"' not in (output / "report.html").read_text("utf-8")
+
+
+def test_ids_of_single_trips_are_pointed_out_and_can_be_left_out(tmp_path, capsys):
+    rows = [(n, at(8 + n / 20), at(8.04 + n / 20), *place(TOWN), *place(WORK)) for n in range(200)]
+    columns = ["user", "start", "end", "origin_lon", "origin_lat", "destination_lon", "destination_lat"]
+    pd.DataFrame(rows, columns=columns).to_csv(path := tmp_path / "trips.csv", index=False)
+    assert not citytide.read(build(tmp_path, "support", settings=SETTINGS, trips=path), "support")["may_list"].any()
+    assert "columns: {user: null}" in capsys.readouterr().err
+    output = build(tmp_path, "support", settings=SETTINGS, trips={"path": path, "columns": {"user": None}})
+    assert citytide.read(output, "support")["may_list"].tolist() == [True, True]

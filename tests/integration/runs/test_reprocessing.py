@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from growing_city import DAYS, TABLES, City, erratic, given_flows, given_trips, 
 
 import citytide
 from citytide.cli import main
+from citytide.conf.tables import STEPS
 from citytide.storage.store import Store
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -46,6 +48,37 @@ def test_new_days_need_only_the_day_before_and_leave_old_files_alone(city):
     assert spans(city.output, "parked") == [(1, 24 * DAYS - 1)]
 
 
+def test_a_new_version_makes_again_what_it_can_and_lists_the_days_that_it_cannot(city, monkeypatch, capsys):
+    city.add(*range(DAYS))
+    city.run()
+    before = inodes(city.output, "stays")
+    city.delete(0, 1, 2)
+    for name in ("stays", "anchors"):
+        monkeypatch.setitem(STEPS, name, replace(STEPS[name], version=2))
+    main(["check", str(city.yaml)])
+    assert "an earlier citytide made it" in capsys.readouterr().out
+    city.run()
+    kept = {name.partition("/")[0] for name, _ in before.items() & inodes(city.output, "stays").items()}
+    assert not {day for day in kept if day > "day=2019-03-07"}
+    main(["check", str(city.yaml)])
+    assert "current: 2019-03-04 to 2019-03-07 of signalling stay as they were made" in capsys.readouterr().out
+    city.assert_as_fresh()
+
+
+def test_force_makes_its_targets_again_and_loses_no_day(city):
+    city.add(*range(DAYS))
+    city.run()
+    city.delete(0, 1, 2)
+    before = {table: inodes(city.output, table) for table in ("stays", "region_weeks")}
+    assert main(["run", str(city.yaml), "region_weeks", "--force"]) == 0
+    assert inodes(city.output, "stays") == before["stays"]
+    assert not inodes(city.output, "region_weeks").items() & before["region_weeks"].items()
+    city.run("stays", force=True)
+    assert not inodes(city.output, "stays").items() & before["stays"].items()
+    city.run()
+    city.assert_as_fresh()
+
+
 def test_late_and_changed_files(city):
     late = (city.day.isin([0, 6])) & (city.rows.index % 3 == 0)
     wrong = (city.day == 2) & (city.rows.index % 2 == 0)
@@ -65,7 +98,7 @@ def test_rounds_and_ranges_of_dates_add_up_to_one_run(city, monkeypatch):
         patch.setattr("citytide.jobs.inputs.input_rdd.ROWS_PER_TASK", 2000)
         patch.setattr("citytide.jobs.incremental.input_update.TASKS_PER_ROUND", 1)
         city.run("stays")
-    assert Store(city.output).committed("stays").facts["round"] >= 4
+    assert Store(city.output).committed("stays").metadata["round"] >= 4
     city.run()
     city.assert_as_fresh()
 

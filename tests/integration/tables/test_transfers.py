@@ -12,7 +12,7 @@ import citytide
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.jobs.shared.local_days import LocalDays
-from citytide.jobs.tables.transfers import empty_runs
+from citytide.jobs.tables.transfers import empty_runs, packed_fares
 from citytide.storage.datasets.petastorm_adapter import read_batches
 from citytide.storage.store import Store
 from citytide.udfs.columns import instants
@@ -60,7 +60,8 @@ def test_empty_runs_agree_with_a_plain_loop_across_an_outage():
     fares = pa.table(
         {"user": user, "start": instants(start), "end": instants(end), "origin": origin, "destination": destination}
     )
-    assert dict(empty_runs(fares, pa.array(names), days.timeline, days.covered.ravel(), 30).tolist()) == expected
+    fares = packed_fares(fares, pa.array(names))
+    assert dict(empty_runs(fares, len(names), days.timeline, days.covered.ravel(), 30).tolist()) == expected
     assert expected.total() > 100
 
 
@@ -85,11 +86,11 @@ def test_the_gaia_files_are_read_as_distributed_and_every_row_is_accounted_for(s
     a, b = "00123e4567890123", "c151c79af5585f6a"
     lines = [f"0,{a},{b},0.25", f"23,{b},{a},1", f"0,{a},{a},7.5e-1", f"0,{a},{b},0.25"]
     output = citytide.run(gaia(tmp_path, [*lines, f"24,{a},{b},0.5", f"3,{a},{b},1.5", f"3,{a},ff,1"]), "transfers")
-    rows, facts = table(output), Store(output).committed("transfers").facts
+    rows, metadata = table(output), Store(output).committed("transfers").metadata
     assert rows.iloc[:, :4].to_numpy().tolist() == [[0, a, a, 0.75], [0, a, b, 0.25], [23, b, a, 1]]
     assert rows["count"].isna().all()
-    assert facts["regions"] == [a, b]
-    counts = {measure: value for _, measure, value in facts["inputs"]["transfers"]["quality"]}
+    assert metadata["regions"] == [a, b]
+    counts = {measure: value for _, measure, value in metadata["inputs"]["transfers"]["quality"]}
     assert counts == {"records": 7, "used": 4, "bad_value": 2, "unknown_place": 1}
 
 

@@ -72,7 +72,7 @@ def two_regions(folder):
 
 def visits_of(output):
     """{(region, hour of the week, category): visits}"""
-    names, rows = Store(output).committed("visits").facts["categories"], citytide.read(output, "visits")
+    names, rows = Store(output).committed("visits").metadata["categories"], citytide.read(output, "visits")
     return {
         (region, cell // len(names), names[cell % len(names)]): round(float(x[cell]), 2)
         for region, x in zip(rows["region"], rows["x"], strict=True)

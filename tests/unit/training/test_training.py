@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from small_city import squares
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.training import METHODS, loop
+from citytide.planning.plan import unmet_requirement
+from citytide.training import loop
 from citytide.training.controls import control_runs
 from citytide.training.folds import Labelled, labelled_regions
 from citytide.training.scoring import macro_f1, score
@@ -33,7 +35,7 @@ def test_the_registry_is_cheap_and_says_what_is_missing():
     code = "import sys, citytide.training, citytide.report, citytide.storage.results; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "mlflow", "pandas", "matplotlib", "pyspark"} & set(loaded)
-    missing = METHODS["ufai"].missing
+    missing = partial(unmet_requirement, name="ufai")
     assert missing(Config(timezone="UTC", inputs={"flows": "f"})) == "it needs labels"
     assert "signalling" in missing(Config(timezone="UTC", inputs={"labels": "l"}))
     assert missing(Config(timezone="UTC", inputs={"labels": "l", "taxis": "t"})) is None
@@ -129,7 +131,7 @@ def test_the_loop_stops_and_returns_its_best_epoch():
         torch.nn.init.zeros_(network.weight)
         return network
 
-    # Training pulls the weight from 0 to 3, past the 1 that the checking data wants.
+    # Training pulls the weight from 0 to 3, past the 1 that the validation data wants.
     x = np.ones((8, 1), np.float32)
     network, curves = loop.fit(build, loss, (x, 3 * x), (x, x), loop.Schedule(0.02, 50, patience=2), 0)
     assert network.weight.item() == pytest.approx(1, abs=0.16)

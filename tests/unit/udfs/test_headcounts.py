@@ -75,3 +75,9 @@ def test_a_crowd_is_thinned_to_fewer_people_and_the_same_trips():
     few = thinned(uses_of([(user, 0, 9, 8, 2) for user in users]), 500)
     _, counts = count_people(few, 15)
     assert len(few) < 600 and counts.people[0] == len(few) - 1 > 400 and counts.amount[0] == 10_000
+
+
+@pytest.mark.parametrize(("hours", "is_varied"), [([5] * 9, False), ([5, 6] * 4 + [12], False), ([5, 6, 9, 14], True)])
+def test_a_routine_is_told_from_varied_hours(hours, is_varied):
+    rows = [(day, day, day, hour, 1) for day, hour in enumerate(hours)]
+    assert count_people(uses_of(rows, ANONYMOUS), 15)[1].is_varied.tolist() == [is_varied]

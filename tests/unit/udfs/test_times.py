@@ -74,12 +74,8 @@ def test_stated_formats(time_format, value, later):
 
 @pytest.mark.parametrize("day", [20190304, "20190304", "2019/3/4", date(2019, 3, 4), "2019-03-04 00:00:00"])
 @pytest.mark.parametrize("clock", [73000, "73000", "073000", "7:30", "7:30:00 am", time(7, 30)])
-def test_separate_dates_and_times(day, timestamps):
-    assert BEIJING(pa.array([day, day, None]), pa.array([timestamps, None, timestamps])).to_pylist() == [
-        MORNING,
-        None,
-        None,
-    ]
+def test_separate_dates_and_times(day, clock):
+    assert BEIJING(pa.array([day, day, None]), pa.array([clock, None, clock])).to_pylist() == [MORNING, None, None]
 
 
 def test_the_hours_that_clocks_skip_and_repeat():
