@@ -22,7 +22,7 @@ from citytide.training.dpmm.baselines import baselines
 from citytide.training.dpmm.curves import read_curves
 from citytide.training.dpmm.train import train
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from dpmm_city import observe, plant, write_flows
 
 SEEDS = range(111, 116)

@@ -20,7 +20,7 @@ from citytide.training.dpmm.curves import Curves
 from citytide.training.dpmm.model import fit
 from citytide.training.dpmm.sampler import convergence
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from dpmm_city import observe, plant
 
 SEED, DAYS = 201, 5

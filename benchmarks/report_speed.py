@@ -11,7 +11,7 @@ from measure import BIN, measure, simulated
 
 import citytide
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from browser import Browser
 
 

@@ -47,7 +47,7 @@ def check(config: Config) -> tuple[str, bool]:
             sound = False
         lines += [f"{name}: {given.path or given.table}", indent("\n".join(found), "  "), ""]
     if sound:
-        lines += ["A run would do this:", *(f"  {name:<14}{state}" for name, state in _states(config).items())]
+        lines += ["A run would do this:", *(f"  {name:<16}{state}" for name, state in _states(config).items())]
     return "\n".join(lines), sound
 
 
@@ -68,5 +68,5 @@ def _states(config: Config) -> dict[str, str]:
         if waiting := [table for table in needs(config, name) if not states[table].startswith("current")]:
             reasons.append(f"{' and '.join(waiting)} may change")
         verb = "current" if not reasons else "build" if name in STEPS else "train"
-        states[name] = f"{verb}: {said}" if (said := "; ".join(reasons + days_kept(store, name))) else verb
+        states[name] = f"{verb}: {said}" if (said := "; ".join(reasons or days_kept(store, name))) else verb
     return states

@@ -62,9 +62,10 @@ class Job:
         return self.store.metadata(table, kind) if self.can_build_on(table) else kind()
 
     def stamp(self, *made_from: Any) -> str:
-        """Of a partition. A step's first version adds nothing, so the stamps of release 0.2.0 hold."""
+        """Of a partition. A first version, and tables never forced, add nothing, so release 0.2.0's stamps hold."""
         version = self.lineage["version"]
-        return digest(*made_from, *[version] * (version > 1))
+        forced = filter(None, (self.store.committed(table).forced for table in self.lineage["tables"]))
+        return digest(*made_from, *[version] * (version > 1), *forced)
 
     @cached_property
     def forgotten(self) -> Forgotten:

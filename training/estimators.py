@@ -87,7 +87,12 @@ class Constant:
 
 def as_arrays(fitted: Any) -> Any:
     """The same classifier as one of the classes above."""
-    classes, kind = fitted.classes_, type(fitted).__name__
+    kind = type(fitted).__name__
+    if not hasattr(fitted, "classes_"):
+        raise TypeError(
+            f"A model holds a {kind}, which needs a name in PARTS of citytide.training.tracking.model_files."
+        )
+    classes = fitted.classes_
     each_class = np.eye(len(classes))[-1 if len(classes) == 2 else 0 :]  # two classes have one score, the second's
     if kind == "LogisticRegression":
         return Linear(classes, fitted.coef_.T @ each_class, fitted.intercept_ @ each_class)

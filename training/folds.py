@@ -1,8 +1,11 @@
 """Which labelled regions are held out together. Neighbours resemble each other, so folds are made of blocks."""
 
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import shapely
 from geopandas import GeoDataFrame
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.methods.scoring import MAX_FOLDS
@@ -19,6 +23,9 @@ BLOCKS_PER_FOLD = 5
 MIN_PER_CLASS = 3
 MIN_REGIONS = 10
 _INNER_FOLDS = 5
+
+_Fold = TypeVar("_Fold")
+_Fitted = TypeVar("_Fitted")
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,17 @@ def cross_validated(labelled: Labelled, predict: Callable[[np.ndarray], np.ndarr
     """Each labelled region's held-out row. `predict(held_out)` fits on the rest, and gives the rows of the mask."""
     masks = [labelled.fold == fold for fold in labelled.folds]
     return np.concatenate([predict(mask) for mask in masks])[np.argsort(np.argsort(labelled.fold, kind="stable"))]
+
+
+def one_to_a_core(fit: Callable[[_Fold], _Fitted], folds: Iterable[_Fold]) -> list[_Fitted]:
+    """For scikit-learn's models, whose own threads would only get in each other's way."""
+
+    def alone(fold: _Fold) -> _Fitted:
+        with threadpool_limits(1, "openmp"):  # holds for this thread alone
+            return fit(fold)
+
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(alone, folds))
 
 
 def by_members(

@@ -2,6 +2,7 @@
 
 import re
 import time
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -51,13 +52,17 @@ def _round(job: Job, step: Step) -> tuple[Built, ...]:
         drafts = [stack.enter_context(job.store.drafting(table)) for table in step.names]
         with _errors_from_tasks():
             results = import_module(step.module).build(replace(job, cleanup=stack), *drafts)
+        # Only an `InputUpdate` keeps the days of files that are gone.
+        assert {progress.input for progress in results[0].progress} == set(step.dated_inputs(job.config))
         is_partial = any(progress.has_stale or progress.has_more for progress in results[0].progress)
         for table, draft, built in zip(step.tables, drafts, results, strict=True):
             assert type(built.metadata) is table.metadata
             content = _content_hash(job, built) if step.dated_inputs(job.config) else ""
             made_from = f"part of {content}" if is_partial else fingerprint(job.lineage)
             files, metadata = built.files or draft.write_empty(), built.metadata.model_dump(mode="json")
-            job.store.commit(draft, Manifest(made_from, job.lineage, files, metadata, content=content))
+            before = job.store.manifest(table.name)
+            forced = uuid.uuid4().hex if job.request.force else before.forced if before else ""
+            job.store.commit(draft, Manifest(made_from, job.lineage, files, metadata, content=content, forced=forced))
     return results
 
 

@@ -35,9 +35,8 @@ class Method:
     if_timed: tuple[str, ...] = ()  # of its tables, those that it does without where trips have no times
     no_reuse: str | None = None  # why it has no model that labels other data
     layers: tuple[Layer, ...] = ()
-    shown_with: dict[str, str] = field(
-        default_factory=dict
-    )  # results that the report's panel gets, by its name for each
+    explains: bool = False  # its map has `reasons`, and may have `p_CLASS`, `given_label` and `zone`, for the panel
+    shown_with: dict[str, str] = field(default_factory=dict)  # results for the panel, by its name for each
     version: int = 2  # rises when the same tables would give another result
 
 

@@ -58,6 +58,7 @@ class Fusion(MethodSettings):
             ),
             Layer("to_label", "Label next", "The regions whose labels would help fusion most.", _RANKS, _suggestions),
         ),
+        explains=True,
         shown_with={"zoneFacts": "zones"},
     )
 

@@ -55,21 +55,21 @@ class RegionPanel {
       swatched(layer.colours[label], [layer.labels[label], layer.remarks?.[at]].filter(Boolean).join(": ")),
       percent(confidence),
     ]);
-    const fused = verdicts.find(({ layer }) => layer.reasons);
-    const parts = [element("h3", {}, `Region ${id}`), table(rows), ...(fused ? this.fusion(fused) : [])];
+    const reasons = verdicts.filter(({ layer }) => layer.reasons).flatMap((verdict) => this.reasons(verdict));
+    const parts = [element("h3", {}, `Region ${id}`), table(rows), ...reasons];
     byId("verdicts").replaceChildren(...parts);
   }
 
-  fusion({ layer, at }) {
+  reasons({ layer, at }) {
     const ink = (name) => layer.colours[layer.labels.indexOf(name)];
     const chances = Object.entries(layer.chances).filter(([, percents]) => percents[at] >= 0);
     const parts = [
-      element("h4", {}, "Why fusion says so"),
+      element("h4", {}, `Why ${layer.name} says so`),
       table(chances.map(([name, percents]) => [name, bar(percents[at] / 100, ink(name)), percent(percents[at])])),
       element("ul", {}, ...layer.reasons[at].split("; ").filter(Boolean).map((reason) => element("li", {}, reason))),
     ];
     if (layer.given[at]) parts.push(element("p", {}, `Its given label is ${layer.given[at]}.`));
-    const zone = layer.zoneFacts[layer.zones[at]];
+    const zone = layer.zoneFacts?.[layer.zones[at]];
     if (zone) {
       const people = `, with ${this.count(zone.residents)} residents and ${this.count(zone.workers)} workers`;
       parts.push(element("p", {}, `Its zone covers ${zone.km2.toFixed(2)} km²${this.places.crowds ? people : ""}.`));

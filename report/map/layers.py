@@ -9,15 +9,14 @@ from geopandas import GeoDataFrame
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from citytide.conf.methods import declaration
-from citytide.conf.methods.declaration import NO_DATA
+from citytide.conf.methods.declaration import NO_DATA, Layer
 from citytide.conf.settings import METHODS
 from citytide.report.colours import colours
 from citytide.report.map.outlines import Outlines
 from citytide.storage.results import UNKNOWN, read_result
 from citytide.storage.store import Store
 
-Layer = dict[str, Any]
+LayerData = dict[str, Any]  # what the page draws a layer from
 _STEPS_OF_PEOPLE = np.outer(10 ** np.arange(6), [1, 2, 5]).ravel()  # in multiples of the smallest published count
 _SHADES = 6
 
@@ -29,33 +28,34 @@ def frames_of(rows: GeoDataFrame) -> dict[str, GeoDataFrame]:
     return dict(list(rows.groupby("day_type"))) if "day_type" in rows and len(rows) else {"": rows}
 
 
-def method_layer(store: Store, method: str, outlines: Outlines, uses: Collection[str]) -> Layer:
+def method_layer(store: Store, method: str, outlines: Outlines, uses: Collection[str]) -> LayerData:
     rows = read_result(store, method)
     assert rows is not None
     layer = _layer(method, METHODS[method].about, rows, colours(rows["label"].unique(), uses), outlines)
-    if "reasons" in (regions := rows.drop_duplicates("region")):
-        layer |= {"reasons": regions["reasons"].tolist(), "given": regions["given_label"].tolist()}
+    if METHODS[method].explains:
+        regions = rows.drop_duplicates("region")
+        layer |= {"reasons": regions["reasons"].tolist(), "given": _optional(regions, "given_label", None)}
         layer["chances"] = {name[2:]: _percent(regions[name]) for name in regions.filter(regex="^p_")}
-        layer["zones"] = regions["zone"].fillna(-1).tolist()
+        layer["zones"] = _optional(regions, "zone", -1)
     layer |= {name: _records(store, f"{method}_{result}") for name, result in METHODS[method].shown_with.items()}
     return layer | {"isMethod": True}
 
 
-def further_maps(store: Store, method: str) -> Iterator[tuple[declaration.Layer, GeoDataFrame]]:
+def further_maps(store: Store, method: str) -> Iterator[tuple[Layer, GeoDataFrame]]:
     """The method's other layers that have anything to show, each with its rows."""
     for declared in METHODS[method].layers:
         if (result := read_result(store, f"{method}_{declared.result}")) is not None and len(result):
             yield declared, declared.rows(result, read_result(store, method))
 
 
-def further_layers(store: Store, method: str, outlines: Outlines) -> Iterator[Layer]:
+def further_layers(store: Store, method: str, outlines: Outlines) -> Iterator[LayerData]:
     for declared, rows in further_maps(store, method):
         yield _layer(declared.name, declared.about, rows, declared.colours, outlines) | {
             "remarks": rows["remark"].tolist()
         }
 
 
-def people_layer(shapes: list[int], curves: list[int], min_count: int) -> Layer:
+def people_layer(shapes: list[int], curves: list[int], min_count: int) -> LayerData:
     """Its frames are the places' curves, cut at `steps`."""
     steps = _STEPS_OF_PEOPLE[_STEPS_OF_PEOPLE * min_count <= max(min_count, max(curves))] * min_count
     steps = steps[:: -(-len(steps) // _SHADES)].tolist()
@@ -65,7 +65,7 @@ def people_layer(shapes: list[int], curves: list[int], min_count: int) -> Layer:
     return {"name": "People", "about": about, "shapes": shapes, "labels": names, "colours": inks, "steps": steps}
 
 
-def _layer(name: str, about: str, rows: GeoDataFrame, palette: dict[str, str], outlines: Outlines) -> Layer:
+def _layer(name: str, about: str, rows: GeoDataFrame, palette: dict[str, str], outlines: Outlines) -> LayerData:
     regions, labels, frames = rows.drop_duplicates("region"), pd.Index(palette), []
     for title, own in frames_of(rows).items():
         own = own.set_index("region").reindex(index=regions["region"], columns=["label", "confidence"])
@@ -74,6 +74,11 @@ def _layer(name: str, about: str, rows: GeoDataFrame, palette: dict[str, str], o
         frames.append({"title": title, "label": labels.get_indexer(label).tolist(), "confidence": confidence})
     legend = {"labels": list(palette), "colours": list(palette.values())}
     return {"name": name, "about": about, "shapes": outlines.add(regions), "frames": frames, **legend}
+
+
+def _optional(rows: pd.DataFrame, column: str, missing: Any) -> list[Any]:
+    values = rows.reindex(columns=[column])[column]
+    return values.astype(object).where(values.notna(), missing).tolist()
 
 
 def _percent(shares: pd.Series) -> list[int]:

@@ -44,12 +44,13 @@ class Manifest:
     files: dict[str, int]  # rows per file, by path under the table's folder
     metadata: dict[str, Any] = field(default_factory=dict)  # as JSON; `Store.metadata` gives it typed
     format_version: int = FORMAT_VERSION
-    content: str = ""  # a digest of the rows, where a table has one
+    content: str = ""  # of a table with dated inputs: a digest of what its days were made from, which outlives files
+    forced: str = ""  # drawn at each `--force`, which may change rows though nothing that they are made from seems to
 
     @property
     def content_hash(self) -> str:
-        """What later tables and methods depend on. It stays the same where a rebuild changes no row."""
-        return self.content or self.fingerprint
+        """What later tables and methods depend on. It changes whenever the rows may have."""
+        return (self.content or self.fingerprint) + self.forced
 
     @property
     def rows(self) -> int:

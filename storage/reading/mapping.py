@@ -14,7 +14,7 @@ _CORNER = re.compile(r"(?:(?P<x>lon|lng|long|longitude|x|经度)|lat|latitude|y|
 
 
 @dataclass(frozen=True)
-class Request:
+class WantedColumns:
     """What the configuration says about the columns of one input."""
 
     name: str
@@ -24,7 +24,7 @@ class Request:
     left_out: frozenset[str] = frozenset()  # roles that no column is to play, whatever its name
 
     @classmethod
-    def of(cls, name: str, columns: dict, region_id: str | None) -> "Request":
+    def of(cls, name: str, columns: dict, region_id: str | None) -> "WantedColumns":
         given = {}
         for role, entry in columns.items():
             if entry is None:
@@ -50,7 +50,7 @@ class Request:
         return frozenset((names | given | {"lon1", "lat1"}) - {""})
 
 
-def map_columns(request: Request, where: str, names: Sequence[str], extra: Sequence[str] = ()) -> Mapping:
+def map_columns(request: WantedColumns, where: str, names: Sequence[str], extra: Sequence[str] = ()) -> Mapping:
     """The columns of each role among a file's `names` and the `extra` ones that it has by its path."""
     roles, columns = INPUTS[request.name], _Columns(where, names, extra)
     mapping = {role: tuple(columns.named(part, role) for part in parts) for role, parts in request.given.items()}
@@ -143,7 +143,7 @@ def _corners(names: Sequence[str], with_id: bool) -> Mapping:
     return {"geometry": tuple(corners), **({"region": (others[0],)} if with_id and len(others) == 1 else {})}
 
 
-def _missing_roles(request: Request, columns: _Columns, missing: list[str]) -> str:
+def _missing_roles(request: WantedColumns, columns: _Columns, missing: list[str]) -> str:
     roles = INPUTS[request.name]
     message = f"{columns.where}: no column for {', '.join(f'`{role}`' for role in missing)} of {request.name}."
     if set(missing) - set(roles.required):

@@ -15,7 +15,7 @@ from citytide.storage.reading import inference
 from citytide.storage.reading.formats.detection import open_any
 from citytide.storage.reading.formats.files import File, Span, path_columns
 from citytide.storage.reading.listing import SIDECARS, InputFile, list_files
-from citytide.storage.reading.mapping import Request, date_column, map_columns, roles_of
+from citytide.storage.reading.mapping import WantedColumns, date_column, map_columns, roles_of
 from citytide.storage.reading.parser import Fixed, Mapping, Parser
 from citytide.storage.reading.source import Piece, Source
 from citytide.storage.reading.values.arrays import decoded
@@ -31,7 +31,7 @@ def open_input(config: Config, name: str) -> Source:
     given = config.input(name)
     if given is None or not given.path:
         raise CitytideError(f"The configuration gives no `path` for {name}.")
-    request = Request.of(name, dict(given.columns), config.regions.id)
+    request = WantedColumns.of(name, dict(given.columns), config.regions.id)
     known = request.known_names | {plain_name(column) for column in given.header or ()}
     # Files that look alike share one parser, which a few of them settle.
     groups: dict[tuple, list[tuple[File, list[Span]]]] = {}
@@ -65,7 +65,7 @@ def open_batches(config: Config, name: str, sample: pa.RecordBatch, columns: dic
     given = config.input(name) or Input(table="the DataFrame")
     where = given.table or f"the {name} rows"
     chosen = given.columns if columns is None else Input(table=where, columns=columns).columns
-    mapping = map_columns(Request.of(name, dict(chosen), config.regions.id), where, sample.schema.names)
+    mapping = map_columns(WantedColumns.of(name, dict(chosen), config.regions.id), where, sample.schema.names)
     parser = _parser(config, given, name, roles_of(name, mapping), mapping, None, where)
     return _settle(parser, sample, (), None, config.timezone, where)
 
@@ -79,7 +79,7 @@ def _data_files(entries: list[InputFile]) -> list[InputFile]:
     return [entry for entry in entries if entry.path not in sidecars]
 
 
-def _map_file(request: Request, file: File) -> Mapping:
+def _map_file(request: WantedColumns, file: File) -> Mapping:
     request = replace(request, shapes=getattr(file, "geometry", None))
     return map_columns(request, file.path, file.names, [*path_columns(file.path), "$row"])
 

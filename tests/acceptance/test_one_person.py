@@ -121,7 +121,11 @@ def test_nothing_published_names_or_reaches_a_lone_persons_places(town, tmp_path
     files = [*(town.output / "results").iterdir(), *(town.output / "mlartifacts").rglob("*")]
     files += [town.output / "report.html", town.output / "mlflow.db"]
     texts |= {path: path.read_bytes() for path in files if path.is_file()}
-    assert sum(b"python_model" in text for text in texts.values()) > 10
+    weights = {path: np.load(path) for path in files if path.name == "weights.npz"}  # which are compressed
+    texts |= {
+        path: str([a.tolist() for a in own.values() if a.dtype.kind in "SU"]).encode() for path, own in weights.items()
+    }
+    assert len(weights) > 10
     assert [(where, name) for where, text in texts.items() for name in names if name.encode() in text] == []
 
 

@@ -1,17 +1,14 @@
 """From models to each region's label, probabilities and reasons."""
 
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from citytide.storage.results import UNKNOWN
-from citytide.training.folds import Labelled
+from citytide.training.folds import Labelled, one_to_a_core
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.features import Groups, daily_people, describe
 from citytide.training.fusion.model import City, Known, Model, fit
@@ -59,13 +56,7 @@ def fit_folds(city: City, labelled: Labelled, families: Sequence[str], seed: int
     everything = Known(labelled.rows, labelled.y, labelled.block)
     shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
     shown += [(everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows))] * rest
-
-    def fitted(known: Known, rows: np.ndarray) -> FoldModel:
-        with threadpool_limits(1, "openmp"):  # holds for this thread alone
-            return fit(city, known, labelled.classes, families, seed), known, rows
-
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(fitted, *zip(*shown, strict=True)))
+    return one_to_a_core(lambda own: (fit(city, own[0], labelled.classes, families, seed), *own), shown)
 
 
 def judged(scene: Scene, city: City, fold_models: Iterable[FoldModel]) -> pd.DataFrame:

@@ -18,14 +18,14 @@ _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the second i
 
 
 @dataclass(frozen=True)
-class Version:
+class RegisteredModel:
     uri: str  # with its number, whatever alias led to it
     source: str  # unique to the logged model, where another registry or a new one reuses names and numbers
     files: str
     registry: str
 
 
-def resolve(config: Config, method: str) -> Version:
+def resolve(config: Config, method: str) -> RegisteredModel:
     """The version that `models.METHOD` means now."""
     asked, registry = str(config.models[method]), _registry(config)
     parts = MODEL_URI.fullmatch(asked)
@@ -48,7 +48,7 @@ def resolve(config: Config, method: str) -> Version:
                 "`mlflow.registry_uri` must be a running server, a database, or another city's `output`."
             ) from None
         raise CitytideError(f"models.{method}: the registry has no {asked}. {_offer(client, name)}") from None
-    return Version(f"models:/{name}/{version.version}", str(version.source), files, registry)
+    return RegisteredModel(f"models:/{name}/{version.version}", str(version.source), files, registry)
 
 
 def fetch(config: Config, method: str) -> tuple[str, dict[str, bytes]]:
@@ -97,7 +97,7 @@ def _registry(config: Config) -> str:
     return uri
 
 
-def _beside_registry(version: Version) -> str | None:
+def _beside_registry(version: RegisteredModel) -> str | None:
     """MLflow records absolute paths, which a moved or copied output no longer has."""
     file, (_, found, rest) = sqlite_file(version.registry), version.files.rpartition(f"/{ARTIFACTS}/")
     return str(folder) if file and found and (folder := file.parent / ARTIFACTS / rest).is_dir() else None

@@ -1,9 +1,7 @@
 """The paper's seven baselines. Ours: balanced classes, the settings tried, and pooling by hour and day type."""
 
-import os
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,9 +15,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from threadpoolctl import threadpool_limits
 
 from citytide.training.estimators import Pairs, as_arrays
+from citytide.training.folds import one_to_a_core
 from citytide.training.scoring import balanced_weights, class_probabilities, macro_f1
 from citytide.training.ufai.weeks import WEEKEND, WORKING_DAYS
 
@@ -113,13 +111,12 @@ class FittedBaseline:
         return class_probabilities(self.estimator, pooled(x), self.classes)
 
 
-def fit_folds(
+def fit_baseline(
     baseline: Baseline, features: np.ndarray, y: np.ndarray, splits: list[Split], classes: int, seed: int
 ) -> list[tuple[FittedBaseline, float]]:
     """A model and its chosen setting for each split, one to a core. `features` are pooled inputs."""
-    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    with quiet, threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda split: _fit(baseline, features, y, split, classes, seed), splits))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return one_to_a_core(lambda split: _fit(baseline, features, y, split, classes, seed), splits)
 
 
 def _fit(

@@ -16,7 +16,7 @@ from citytide.training.loop import device
 from citytide.training.outcome import Outcome, Run, progress
 from citytide.training.reuse import classified
 from citytide.training.scoring import score
-from citytide.training.ufai.baselines import BASELINES, UNPUBLISHED, fit_folds, pooled
+from citytide.training.ufai.baselines import BASELINES, UNPUBLISHED, fit_baseline, pooled
 from citytide.training.ufai.dataset import Dataset
 from citytide.training.ufai.model import WeekModel
 from citytide.training.ufai.network import fit_network
@@ -90,7 +90,7 @@ def _fit_all(dataset: Dataset, labelled: Labelled, config: Config) -> Iterator[t
     progress(f"ufai: {len(BASELINES)} baselines")
     features = pooled(x)
     for name, baseline in BASELINES.items():
-        fits = fit_folds(baseline, features, y, splits, classes, config.seed)
+        fits = fit_baseline(baseline, features, y, splits, classes, config.seed)
         yield (
             Run(name, "baseline", baseline.fixed | {f"{baseline.setting}_by_fold": [value for _, value in fits]}, {}),
             WeekModel(dataset.layout, labelled.classes, [member for member, _ in fits]),

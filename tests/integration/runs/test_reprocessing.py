@@ -79,6 +79,17 @@ def test_force_makes_its_targets_again_and_loses_no_day(city):
     city.assert_as_fresh()
 
 
+def test_force_takes_in_a_correction_that_kept_its_size_and_time_and_later_tables_follow(tmp_path):
+    path, row = tmp_path / "trips.csv", "50N_1700_17600,50N_1700_17601,2019-03-04 {}:00\n"
+    config = {"timezone": ZONE, "output": tmp_path / "out", "inputs": {"trips": path}}
+    for hour, targets in (("08", ["flows"]), ("09", ["trips"])):
+        path.write_text("origin,destination,start\n" + row.format(hour))
+        os.utime(path, (1e9, 1e9))
+        citytide.run(config, *targets, force=True)
+    path.unlink()
+    assert set(citytide.read(citytide.run(config, "flows"), "flows")["hour"]) == {9}
+
+
 def test_late_and_changed_files(city):
     late = (city.day.isin([0, 6])) & (city.rows.index % 3 == 0)
     wrong = (city.day == 2) & (city.rows.index % 2 == 0)
