@@ -8,7 +8,7 @@ from citytide.conf.methods.scoring import Scoring
 from citytide.conf.methods.ufai import Ufai
 from citytide.storage.store import Store
 from citytide.training.ufai import train as training
-from citytide.training.ufai.baselines import BASELINES, fit_folds, pooled
+from citytide.training.ufai.baselines import BASELINES, fit_baseline, pooled
 from citytide.training.ufai.dataset import Dataset
 from citytide.training.ufai.weeks import Votes, Weeks
 from citytide.udfs.aggregates.week_sums import TensorShape
@@ -93,7 +93,7 @@ def test_a_baseline_learns_two_classes_and_gives_nothing_to_one_it_never_saw(nam
     y = np.tile([0, 2, 2], 20)
     x = np.where(y[:, None, None, None] == 0, by_day([4] * 5 + [1] * 2), by_day([1] * 5 + [4] * 2))
     fitting = np.arange(60) < 45
-    [(model, _)] = fit_folds(BASELINES[name], pooled(x), y, [(fitting, ~fitting)], 3, 0)
+    [(model, _)] = fit_baseline(BASELINES[name], pooled(x), y, [(fitting, ~fitting)], 3, 0)
     assert model(x).argmax(axis=1).tolist() == y.tolist()
     assert not model(x)[:, 1].any()
 
