@@ -35,3 +35,14 @@ def fused_city(spark, tmp_path_factory):
     config = citytide.load_config(city, ["fusion.families=[ordered, linear]", "scoring.folds=3"])
     citytide.run(config, "quality", "fusion", "report")
     return config
+
+
+@pytest.fixture
+def forget_the_store():
+    """MLflow puts its address into the environment, where later tests' processes would find it."""
+    from citytide.training.tracking import runs
+
+    yield
+    runs.mlflow.set_tracking_uri(None)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
+        os.environ.pop(name, None)

@@ -34,6 +34,7 @@ from citytide.training.tracking import model_files, registry, runs, stores
 from citytide.training.tracking.compare import compare
 from citytide.training.ufai import train as ufai
 
+pytestmark = pytest.mark.usefixtures("forget_the_store")
 STORED = {"model.json": b"null", "weights.npz": b""}, Signature({"x": "any"}, LABELS)
 BOTH = {"ufai": "print-1", "dpmm": "print-2"}
 
@@ -48,14 +49,6 @@ def city(folder, count, seed, **layout):
     kind, rates = plant(count, seed, daily=300)
     write_flows(folder, observe(rates, 5, seed))
     return config, truth.to_numpy(), kind
-
-
-@pytest.fixture(autouse=True)
-def forget_the_store():
-    yield
-    runs.mlflow.set_tracking_uri(None)
-    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
-        os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The training process as the front door runs it, and what it leaves in `results/` and MLflow."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -22,20 +21,13 @@ from citytide.training.outcome import Run, Training
 from citytide.training.tracking import runs
 from citytide.training.tracking.compare import compare
 
+pytestmark = pytest.mark.usefixtures("forget_the_store")
+
 
 def run_process(config, folder):
     (folder / "CITY.yaml").write_text(config.model_dump_json(), "utf-8")
     command = [sys.executable, "-m", "citytide", "train", "CITY.yaml", "ufai"]
     return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=folder)
-
-
-@pytest.fixture(autouse=True)
-def forget_the_store():
-    """MLflow puts its address into the environment, where later tests' processes would find it."""
-    yield
-    runs.mlflow.set_tracking_uri(None)
-    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID"):
-        os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="module")
