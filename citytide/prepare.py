@@ -9,7 +9,6 @@ from pathlib import Path
 from citytide import udfs
 from citytide.conf.settings import Spark
 from citytide.jobs.simulation import simulate
-from citytide.jobs.simulation.frame import date_of
 from citytide.jobs.spark.session import CLASS_ARCHIVE, has_sedona_jar, spark_context, spark_session
 from citytide.outputs import pseudonyms
 from citytide.runner import run
@@ -43,6 +42,6 @@ def compile_kernels() -> None:
         city, text = simulate(spark_session(sedona=True), Path(folder), 300, 2, 0), Path(folder) / "records.csv"
         run(city, tables_only=True)
         pseudonyms(city.parent / "out", [1])
-        run(city, "stays", first_day=date_of(1))
+        run(city, "stays", first_day="2019-03-05")
         text.write_text("user,time,lon,lat\n" + "a1,2019-03-04 08:00:00,116.4,39.9\n" * 9)
         run({"timezone": "UTC", "output": Path(folder) / "text", "inputs": {"signalling": text}}, "stays")

@@ -1,15 +1,14 @@
 """The dates that `--from` and `--to` name, and the country that a time zone does."""
 
+import re
 from datetime import date
+from functools import cache
 
 from citytide.conf.errors import CitytideError
 
 _EPOCH = date(1970, 1, 1)
-_OLD_NAMES = {  # of time zones, which list no country
-    **dict.fromkeys(("PRC", "Asia/Chongqing", "Asia/Chungking", "Asia/Harbin", "Asia/Kashgar"), "CN"),
-    **dict.fromkeys(("US/Eastern", "US/Central", "US/Mountain", "US/Pacific"), "US"),
-    **{"Japan": "JP", "ROK": "KR", "Asia/Calcutta": "IN", "Asia/Saigon": "VN", "Europe/Kiev": "UA"},
-}
+# The time zone database links these old names to a zone of another country with the same clocks.
+_LINKED_ABROAD = {"Iceland": "IS", "Africa/Asmera": "ER", "Africa/Timbuktu": "ML", "America/Virgin": "VI"}
 
 
 def day_range(first: date | str | None, last: date | str | None) -> range | None:
@@ -22,12 +21,17 @@ def day_range(first: date | str | None, last: date | str | None) -> range | None
     return days
 
 
+@cache
 def country_of(timezone: str) -> str:
+    """Also of an old name, such as PRC or US/Pacific. Empty for one such as UTC."""
     import pytz
 
-    return next(
-        (code for code, zones in pytz.country_timezones.items() if timezone in zones), _OLD_NAMES.get(timezone, "")
-    )
+    countries = {zone: code for code, zones in pytz.country_timezones.items() for zone in zones} | _LINKED_ABROAD
+    if "/" not in timezone and timezone.endswith(("ET", "ST")):  # CET and EST span many countries
+        return ""
+    with pytz.open_resource("tzdata.zi") as rules:
+        link = re.search(rf"^L (\S+) {re.escape(timezone)}$", rules.read().decode(), re.MULTILINE)
+    return countries.get(timezone) or countries.get(link[1] if link else "", "")
 
 
 def _day(given: date | str) -> int:

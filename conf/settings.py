@@ -18,6 +18,7 @@ from citytide.conf.methods.tp2e import Tp2e
 from citytide.conf.methods.ufai import Ufai
 
 Hour = Annotated[float, Field(ge=0, le=24, multiple_of=0.5)]
+Weekday = Annotated[int, Field(ge=0, le=6)]  # 0 is Monday
 TripSource = Literal["signalling", "trips", "taxis"]
 
 
@@ -129,6 +130,7 @@ class Config(Settings):
     inputs: Inputs = Inputs()
     label_map: Grouping = {}
     holidays: str | Literal[False] | None = None
+    weekend: Annotated[tuple[Weekday, ...], Field(min_length=1, max_length=3)] | None = None  # else the country's
     simulated: bool = False  # the report says so
     seed: Annotated[int, Field(ge=0)] = 0
     stays: Stays = Stays()

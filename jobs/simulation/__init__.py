@@ -18,6 +18,7 @@ _WRITTEN = (
     "taxis/????-??-??.parquet",
     "truth/*/part-*.parquet",
     "truth/districts.parquet",
+    "truth/outages.parquet",
 )
 
 
@@ -35,11 +36,11 @@ def simulate(spark: "SparkSession", folder: Path, users: int, days: int, seed: i
             "simulate: " + "; ".join(" ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
         ) from None
     folder = Path(folder).absolute()
-    _claim(folder, settings)
     city = lay_out(settings)
+    _claim(folder, settings)
     write_maps(folder, city, settings)
     work = tasks(folder, settings)
-    shared = spark.sparkContext.broadcast((city.places, city.network))
+    shared = spark.sparkContext.broadcast((city.places, city.towers))
     spark.sparkContext.parallelize(work, len(work)).foreach(lambda task: task(*shared.value))
     shared.destroy()
     return _write_config(folder, settings)
@@ -75,9 +76,11 @@ def _write_config(folder: Path, settings: Simulation) -> Path:
     if not settings.fleet:
         del inputs["taxis"]
     path = folder / "CITY.yaml"
+    regions = "{grid_m: 250}" if settings.regions == "grid" else "{path: parcels.geojson}"
+    calendar = f"holidays: '{settings.holidays}'\n" if settings.holidays else ""
     path.write_text(
         f"# A simulated city: {settings.users} users, {settings.days} days, seed {settings.seed}.\n"
-        f"timezone: {TIMEZONE}\nsimulated: true\noutput: out\nregions: {{grid_m: 250}}\ninputs:\n"
+        f"timezone: {TIMEZONE}\n{calendar}simulated: true\noutput: out\nregions: {regions}\ninputs:\n"
         + "".join(f"  {name}: {{path: {location}}}\n" for name, location in inputs.items())
     )
     return path

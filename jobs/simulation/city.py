@@ -6,9 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from citytide.jobs.simulation.frame import weekdays_lived
+from citytide.jobs.simulation.network import Towers, patch
 from citytide.jobs.simulation.options import Simulation
-from citytide.udfs.simulation.phones import MASTS_IN_REACH, PIXEL_M, Network
-from citytide.udfs.simulation.places import Places
+from citytide.udfs.simulation.places import DWELLING, Places
+from citytide.udfs.simulation.radio import MASTS_IN_REACH, PIXEL_M, Network
 
 USES = ("housing", "office", "industry", "shop", "venue")
 
@@ -34,18 +36,20 @@ KINDS = (
 _ATTRACTION = np.array([[1, 0, 0, 0, 0], [0, 1, 0.8, 0.2, 0], [0, 0.1, 1, 0, 0.7], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]])
 _DECAY_M = np.array([5000, 6000, 6000, 3000, 5000])
 _DISTRICT_M, _BUILDING_M = 1100, 60
+_OPERATOR_SHARE = 0.35
 
 
 class City(NamedTuple):
     centres: np.ndarray  # [district, axis]; a district is all that is nearest to its centre
     kind: np.ndarray  # [district], an index of KINDS
     successor: np.ndarray  # [district]: whose occupants it houses from the day of the change
+    operator_share: np.ndarray  # [district]: of its residents, those who are subscribers
     places: Places
-    network: Network
+    towers: Towers
 
 
 def lay_out(options: Simulation) -> City:
-    land, change, masts = np.random.default_rng(options.seed).spawn(3)
+    land, change, masts, market = np.random.default_rng(options.seed).spawn(4)
     half = options.side_m / 2
     centres = _scatter(land, half, _DISTRICT_M)
     kind = _zone(land, np.hypot(*centres.T) / half)
@@ -63,18 +67,23 @@ def lay_out(options: Simulation) -> City:
     moved = xy.copy()
     for old in np.flatnonzero(successor != np.arange(len(kind))):
         moved[district == old] = change.choice(xy[district == successor[old]], (district == old).sum())
+    popularity = market.lognormal(0, options.share_spread, len(centres)).clip(max=1 / _OPERATOR_SHARE)
+    attraction = _ATTRACTION[:, use] * size
+    attraction[DWELLING] *= popularity[district]
     places = Places(
         options.seed,
         half,
         float(options.min_trip_m),
+        float(options.speed),
         options.change_day or options.days + 1,
+        weekdays_lived(options),
         np.stack([xy, moved]),
         use,
         district,
         first,
-        *_odds(centres, first, _ATTRACTION[:, use] * size),
+        *_odds(centres, first, attraction),
     )
-    return City(centres, kind, successor, places, _network(masts, options, centres, kind))
+    return City(centres, kind, successor, _OPERATOR_SHARE * popularity, places, _towers(masts, options, centres, kind))
 
 
 def _lattice(half: float, step: float, count: int) -> np.ndarray:
@@ -123,7 +132,7 @@ def _odds(centres: np.ndarray, first: np.ndarray, attraction: np.ndarray) -> tup
     )
 
 
-def _network(rng: np.random.Generator, options: Simulation, centres: np.ndarray, kind: np.ndarray) -> Network:
+def _towers(rng: np.random.Generator, options: Simulation, centres: np.ndarray, kind: np.ndarray) -> Towers:
     half = options.side_m / 2 + 500  # the network does not end at the last house
     sites = rng.permutation(_scatter(rng, half, 100))
     busy = np.array([entry.mast_spacing for entry in KINDS])[kind[KDTree(centres).query(sites)[1]]]
@@ -133,16 +142,18 @@ def _network(rng: np.random.Generator, options: Simulation, centres: np.ndarray,
         if free[site]:
             built.append(site)
             free[tree.query_ball_point(sites[site], spacing[site])] = False
-    antennas = rng.choice([1, 2, 3], len(built), p=[0.8, 0.1, 0.1])
+    antennas, azimuth = rng.choice([1, 2, 3], len(built), p=[0.8, 0.1, 0.1]), np.empty(0)
+    if options.sectors:
+        antennas[:] = 3
+        azimuth = (rng.uniform(0, 2 * np.pi, (len(built), 1)) + np.arange(3) * 2 * np.pi / 3).ravel()
     pixels = int(np.ceil(2 * half / PIXEL_M))
     nearest = KDTree(sites[built]).query(_lattice(half, PIXEL_M, pixels), MASTS_IN_REACH)[1]
-    return Network(
+    network = Network(
         half,
-        60.0 * options.interval_minutes,
-        float(options.ping_pong),
-        float(options.drift),
-        float(options.off_at_night),
         sites[built],
         np.concatenate([[0], antennas.cumsum()]),
         nearest.astype(np.int32).reshape(pixels, pixels, MASTS_IN_REACH),
+        azimuth,
+        patch(rng, sites[built], options.outage_share).repeat(antennas),
     )
+    return Towers(network, patch(rng, sites[built], options.renumbered_share).repeat(antennas))

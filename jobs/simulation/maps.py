@@ -1,4 +1,4 @@
-"""The small files that describe a simulated city's land: towers, plan, POIs, stops and the true districts."""
+"""The small files that describe a simulated city's land: towers, plan, parcels, census, POIs, stops and the truth."""
 
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from citytide.jobs.simulation.city import KINDS, USES, City
 from citytide.jobs.simulation.frame import degrees, lon_lat
 from citytide.jobs.simulation.options import Simulation
-from citytide.jobs.simulation.records import towers
-from citytide.udfs.simulation.lives import SHOPS_OPEN, VENUES_OPEN
+from citytide.udfs.simulation.lives import RESIDENT_SHARE, SHOPS_OPEN, VENUES_OPEN
+from citytide.udfs.simulation.places import DWELLING
 
 _DOMINANT_SHARE = 0.7
 _LABELS = {"residential": ["housing"], "work": ["office", "industry"], "other": ["shop", "venue"]}
@@ -28,25 +28,63 @@ _POIS = {
 }  # fmt: skip
 _STRAY_POIS = 0.15
 _STOP_SPACING_M = 450
+_BLOCK_M, _ROAD_M, _SMALLEST_PARCEL_M2 = 240, 24, 2000
 
 
 def write_maps(folder: Path, city: City, options: Simulation) -> None:
     rng = np.random.default_rng([options.seed, 1])
-    pd.DataFrame(towers(city.network)).to_csv(folder / "towers.csv", index=False)
+    pd.DataFrame(city.towers.listed(options)).to_csv(folder / "towers.csv", index=False)
     _pois(rng, city).to_csv(folder / "pois.csv", index=False)
     _stops(rng, city).to_csv(folder / "stops.csv", index=False)
     districts = _districts(city)
-    plan = districts.loc[districts["label"].notna(), ["label", "geometry"]]
-    (folder / "labels.geojson").write_text(plan.to_json(drop_id=True))
+    districts["planned"] = _planned(rng, districts["label"], options.plan_errors)
+    shapes = {
+        "labels": districts[["planned", "geometry"]].dropna().rename(columns={"planned": "label"}),
+        "census": districts[["district", "geometry"]].assign(residents=_residents(city, options.users)),
+        "parcels": _parcels(city),
+    }
+    for name, rows in shapes.items():
+        (folder / f"{name}.geojson").write_text(rows.to_json(drop_id=True))
     if options.truth:
         (folder / "truth").mkdir(exist_ok=True)
         districts.to_parquet(folder / "truth" / "districts.parquet")
+        pd.DataFrame(city.towers.faults(options)).to_parquet(folder / "truth" / "outages.parquet")
 
 
-def _districts(city: City) -> gpd.GeoDataFrame:
+def _planned(rng: np.random.Generator, label: pd.Series, error_share: float) -> pd.Series:
+    labelled, names = label.dropna(), list(_LABELS)
+    wrong = labelled.iloc[rng.permutation(len(labelled))[: int(np.ceil(error_share * len(labelled)))]]
+    others = (wrong.map(names.index).to_numpy(int) + rng.integers(1, len(names), len(wrong))) % len(names)
+    return pd.Series(np.array(names)[others], wrong.index, object).combine_first(label)
+
+
+def _residents(city: City, users: int) -> np.ndarray:
+    """Subscribers of any operator."""
+    subscribers = RESIDENT_SHARE * users * np.diff(city.places.district_odds[DWELLING, -1], prepend=0)
+    return np.rint(subscribers / city.operator_share).astype(int)
+
+
+def _areas(city: City) -> np.ndarray:
     half = city.places.half_side_m
     edge = shapely.box(-half, -half, half, half)
     areas = shapely.voronoi_polygons(shapely.multipoints(city.centres), extend_to=edge, ordered=True)
+    return shapely.intersection(shapely.get_parts(areas), edge)
+
+
+def _parcels(city: City) -> gpd.GeoDataFrame:
+    """Roads run along a grid, and round each district."""
+    areas, half = _areas(city), city.places.half_side_m
+    west, south = np.mgrid[-half:half:_BLOCK_M, -half:half:_BLOCK_M].reshape(2, -1)
+    blocks = shapely.box(west, south, west + _BLOCK_M, south + _BLOCK_M)
+    district, block = shapely.STRtree(blocks).query(areas, "intersects")
+    parcels = shapely.buffer(shapely.intersection(areas[district], blocks[block]), -_ROAD_M / 2, join_style="mitre")
+    kept = shapely.area(parcels) >= _SMALLEST_PARCEL_M2
+    columns = {"id": [f"P{number:05}" for number in range(kept.sum())], "district": district[kept]}
+    shapes = shapely.transform(parcels[kept], lambda xy: degrees(xy).round(6))
+    return gpd.GeoDataFrame(columns, geometry=shapes, crs="EPSG:4326")
+
+
+def _districts(city: City) -> gpd.GeoDataFrame:
     buildings = np.zeros((len(city.centres), len(USES)))
     np.add.at(buildings, (city.places.district, city.places.use), 1)
     shares = pd.DataFrame(buildings / buildings.sum(axis=1, keepdims=True), columns=USES)
@@ -62,12 +100,13 @@ def _districts(city: City) -> gpd.GeoDataFrame:
             "dominant": classes.idxmax(axis=1),
             "dominant_share": classes.max(axis=1),
             "label": label,
+            "operator_share": city.operator_share,
             "change_hours": [[SHOPS_OPEN, VENUES_OPEN] if name == "night life" else None for name in kinds["name"]],
             "changed": city.successor != np.arange(len(kinds)),
             "kind_after": kinds["name"].to_numpy()[city.successor],
             "label_after": label.to_numpy()[city.successor],
         },
-        geometry=shapely.transform(shapely.intersection(shapely.get_parts(areas), edge), degrees),
+        geometry=shapely.transform(_areas(city), degrees),
         crs="EPSG:4326",
     )
 
@@ -88,7 +127,7 @@ def _pois(rng: np.random.Generator, city: City) -> pd.DataFrame:
 def _stops(rng: np.random.Generator, city: City) -> pd.DataFrame:
     """Stops stand by buildings, and thin out with the masts where the city is quiet."""
     buildings = city.places.xy[0]
-    to_masts = KDTree(city.network.mast_xy).query(buildings, 4)[0][:, -1]
+    to_masts = KDTree(city.towers.network.mast_xy).query(buildings, 4)[0][:, -1]
     count = round((2 * city.places.half_side_m / _STOP_SPACING_M) ** 2)
     xy = rng.choice(buildings, count, replace=False, p=(1 / to_masts) / (1 / to_masts).sum())
     return pd.DataFrame({"stop": [f"S{index:05}" for index in range(count)], **lon_lat(xy)})

@@ -30,6 +30,7 @@ COMMUTER, PART_TIME, NIGHT_SHIFT, NO_JOB, VISITOR = range(5)
 PURPOSES = ("home", "work", "other")
 HOME, WORK, OTHER, OUT_OF_TOWN = range(4)
 START, END, X, Y, PURPOSE, BUILDING = range(6)  # the columns of a diary
+RESIDENT_SHARE = 0.88
 STAYS_PER_DAY = 12  # more than any plan holds
 SHOPS_OPEN, VENUES_OPEN = 9, 20  # shops admit people between these hours, night venues from the second
 
@@ -52,7 +53,7 @@ class Person(NamedTuple):
 def draw_person(places: Places, stream: np.ndarray, person: int) -> Person:
     restart(stream, places.seed, TRAITS, person, 0)
     draw = uniform(stream, 0.0, 1.0)
-    kind = (draw > 0.54) + (draw > 0.60) + (draw > 0.64) + (draw > 0.88)
+    kind = (draw > 0.54) + (draw > 0.60) + (draw > 0.64) + (draw > RESIDENT_SHARE)
     base = choose(places, stream, ERRAND if kind == VISITOR else DWELLING, variable(-1))
     if kind >= NO_JOB:
         return Person(kind, base, -1, 0, 0.0, 0.0, uniform(stream, 0.0, 2 * math.pi))
@@ -85,18 +86,26 @@ def _in_town(stream: np.ndarray, seed: int, visitor: int, day: int) -> bool:
     return False
 
 
-@njit("float64(float64)", cache=True)
-def _travel_seconds(metres: float) -> float:
-    return 60 * (4 + 7 * (metres / 1000) ** 0.75)
+@njit("float64(float64, float64)", cache=True)
+def _travel_seconds(metres: float, speed: float) -> float:
+    return 60 * (4 + 7 * (metres / 1000) ** 0.75) / speed
 
 
-@njit("int64(float64[:, ::1], int64, uint64[::1], float64, float64, float64, int64, int64)", cache=True)
+@njit("int64(float64[:, ::1], int64, uint64[::1], float64, float64, float64, float64, int64, int64)", cache=True)
 def _go(
-    diary: np.ndarray, n: int, stream: np.ndarray, leave: float, x: float, y: float, purpose: int, building: int
+    diary: np.ndarray,
+    n: int,
+    stream: np.ndarray,
+    speed: float,
+    leave: float,
+    x: float,
+    y: float,
+    purpose: int,
+    building: int,
 ) -> int:
     """End the diary's `n`th stay, travel, and begin the next. Returns the new number of stays."""
     leave = np.floor(max(leave, diary[n - 1, START] + _SHORTEST_STOP))
-    travel = _travel_seconds(math.hypot(x - diary[n - 1, X], y - diary[n - 1, Y])) * bell(stream, 1.0, 0.15)
+    travel = _travel_seconds(math.hypot(x - diary[n - 1, X], y - diary[n - 1, Y]), speed) * bell(stream, 1.0, 0.15)
     diary[n - 1, END] = leave
     diary[n, START], diary[n, END] = leave + np.floor(min(travel, 2 * HOUR)), _FOREVER
     diary[n, X], diary[n, Y], diary[n, PURPOSE], diary[n, BUILDING] = x, y, purpose, building
@@ -111,7 +120,7 @@ def _outing(
     here = int(diary[n - 1, BUILDING])
     building = choose_apart(places, stream, need, here, onward)
     xy = places.xy[int(day >= places.change_day), building]
-    _go(diary, n, stream, leave, xy[0], xy[1], OTHER, building)
+    _go(diary, n, stream, places.speed, leave, xy[0], xy[1], OTHER, building)
     if diary[n, START] > day * DAY + (24 if need == NIGHT_OUT else VENUES_OPEN) * HOUR:
         diary[n - 1, END] = _FOREVER
         return n, leave
@@ -119,11 +128,13 @@ def _outing(
     return n + 1, min(diary[n, START] + hours * HOUR, day * DAY + 26.5 * HOUR)
 
 
-@njit("int64(float64[:, ::1], int64, uint64[::1], float64, float64[:, ::1], int64, int64)", cache=True)
-def _be_at(diary: np.ndarray, n: int, stream: np.ndarray, leave: float, xy: np.ndarray, purpose: int, at: int) -> int:
+@njit("int64(float64[:, ::1], int64, uint64[::1], float64, float64, float64[:, ::1], int64, int64)", cache=True)
+def _be_at(
+    diary: np.ndarray, n: int, stream: np.ndarray, speed: float, leave: float, xy: np.ndarray, purpose: int, at: int
+) -> int:
     if diary[n - 1, X] == xy[at, 0] and diary[n - 1, Y] == xy[at, 1]:
         return n
-    return _go(diary, n, stream, leave, xy[at, 0], xy[at, 1], purpose, at)
+    return _go(diary, n, stream, speed, leave, xy[at, 0], xy[at, 1], purpose, at)
 
 
 @njit(cache=True)
@@ -133,20 +144,22 @@ def _live_day(places: Places, diary: np.ndarray, n: int, stream: np.ndarray, who
         return n
     last_day = visitor and not _in_town(stream, places.seed, person, day + 1)
     restart(stream, places.seed, PLAN, person, day)
-    midnight, weekday, xy = day * DAY, day % 7, places.xy[int(day >= places.change_day)]
+    midnight, weekday, xy = day * DAY, places.weekday[day], places.xy[int(day >= places.change_day)]
     at_base = OTHER if visitor else HOME
     errand, night_out = variable(ERRAND), variable(NIGHT_OUT)
     free = midnight + 18 * HOUR
 
     if who.workdays >> weekday & 1 and chance(stream, 0.96):
-        commute = _travel_seconds(math.hypot(xy[who.work, 0] - xy[who.base, 0], xy[who.work, 1] - xy[who.base, 1]))
+        commute = _travel_seconds(
+            math.hypot(xy[who.work, 0] - xy[who.base, 0], xy[who.work, 1] - xy[who.base, 1]), places.speed
+        )
         leave = max(midnight + bell(stream, who.start_hour, 0.2) * HOUR - commute, midnight + 5.5 * HOUR)
-        n = _be_at(diary, n, stream, leave, xy, WORK, who.work)
+        n = _be_at(diary, n, stream, places.speed, leave, xy, WORK, who.work)
         free = diary[n - 1, START] + bell(stream, who.work_hours, 0.4) * HOUR
         if who.kind == COMMUTER and who.start_hour < 10 and chance(stream, 0.06):
             lunch = midnight + uniform(stream, 11.5, 13.0) * HOUR
             n, back = _outing(places, diary, n, stream, day, errand, lunch, who.work)
-            n = _be_at(diary, n, stream, min(back, diary[n - 1, START] + 2 * HOUR), xy, WORK, who.work)
+            n = _be_at(diary, n, stream, places.speed, min(back, diary[n - 1, START] + 2 * HOUR), xy, WORK, who.work)
         if chance(stream, 0.25):
             n, free = _outing(places, diary, n, stream, day, errand, free, who.base)
     else:
@@ -159,16 +172,16 @@ def _live_day(places: Places, diary: np.ndarray, n: int, stream: np.ndarray, who
             if chance(stream, 0.2):
                 n, free = _outing(places, diary, n, stream, day, errand, free, who.base)
             if not last_day:
-                n = _be_at(diary, n, stream, free, xy, at_base, who.base)
+                n = _be_at(diary, n, stream, places.speed, free, xy, at_base, who.base)
 
     if last_day:
         x, y = _gate(places.half_side_m, who.bearing)
-        return _go(diary, n, stream, free, x, y, OUT_OF_TOWN, who.base)
-    n = _be_at(diary, n, stream, free, xy, at_base, who.base)
+        return _go(diary, n, stream, places.speed, free, x, y, OUT_OF_TOWN, who.base)
+    n = _be_at(diary, n, stream, places.speed, free, xy, at_base, who.base)
     if chance(stream, 0.25 if weekday in (_FRIDAY, _SATURDAY) else 0.12):
         leave = midnight + uniform(stream, VENUES_OPEN, 22.5) * HOUR
         n, free = _outing(places, diary, n, stream, day, night_out, leave, who.base)
-        n = _be_at(diary, n, stream, free, xy, at_base, who.base)
+        n = _be_at(diary, n, stream, places.speed, free, xy, at_base, who.base)
     return n
 
 
@@ -201,6 +214,16 @@ def live(places: Places, diary: np.ndarray, stream: np.ndarray, person: int, fir
     for day in range(first_day - 1, first_day + days):  # the eve's night shift or night out runs into the first day
         n = _live_day(places, diary, n, stream, who, person, day)
     return n
+
+
+@njit(cache=True)
+def park(places: Places, diary: np.ndarray, stream: np.ndarray, machine: int) -> int:
+    """The same for a meter or a camera, which stands in some building for ever."""
+    restart(stream, places.seed, TRAITS, machine, 0)
+    building = int(uniform(stream, 0.0, len(places.use)))
+    diary[0, START], diary[0, END], diary[0, PURPOSE], diary[0, BUILDING] = -_FOREVER, _FOREVER, OTHER, building
+    diary[0, X], diary[0, Y] = places.xy[0, building]
+    return 1
 
 
 @njit(cache=True)

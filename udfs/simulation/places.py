@@ -17,7 +17,9 @@ class Places(NamedTuple):
     seed: int
     half_side_m: float
     min_trip_m: float
+    speed: float  # relative to the usual
     change_day: int
+    weekday: np.ndarray  # [day], as it is lived: a holiday is a Sunday
     xy: np.ndarray  # [before or from change_day, building, axis]
     use: np.ndarray  # [building]
     district: np.ndarray  # [building], ascending

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-IDENTITY, TRAITS, VISIT, PLAN, PHONE, PHONE_DAY, RECEPTION, HAIL, CAB, CAB_SHIFT = range(10)
+IDENTITY, TRAITS, VISIT, PLAN, PHONE, PHONE_DAY, RECEPTION, HAIL, CAB, CAB_SHIFT, EVENTS = range(11)
 
 # numba compiles a callee again for each constant argument, unless it has a signature or this wraps the constant.
 variable: Any = np.int64
@@ -57,14 +57,14 @@ def bell(stream: np.ndarray, mean: float, deviation: float) -> float:
 
 
 @njit(cache=True)
-def hex_ids(seed: int, first: int, last: int) -> np.ndarray:
-    """One row of 32 hexadecimal characters for each person in the range."""
-    ids = np.empty((last - first, 32), np.uint8)
+def hex_ids(seed: int, person: np.ndarray, generation: np.ndarray) -> np.ndarray:
+    """One row of 32 hexadecimal characters for each person's id of that generation."""
+    ids = np.empty((len(person), 32), np.uint8)
     stream = new_stream()
-    for person in range(first, last):
-        restart(stream, seed, IDENTITY, person, 0)
+    for row in range(len(person)):
+        restart(stream, seed, IDENTITY, person[row], generation[row])
         for half in (0, 16):
             bits = _bits(stream)
             for digit in range(16):
-                ids[person - first, half + digit] = _HEX[(bits >> np.uint64(4 * digit)) & np.uint64(15)]
+                ids[row, half + digit] = _HEX[(bits >> np.uint64(4 * digit)) & np.uint64(15)]
     return ids
