@@ -8,6 +8,7 @@ from pathlib import Path
 from citytide.conf.errors import CitytideError
 
 _DEMO = {"users": 20_000, "days": 14, "seed": 0}
+_BEFORE_A_HOLIDAY = "2019-03-25"
 
 
 def main(argv: Sequence[str] | None = None, tables_only: bool = False) -> int:
@@ -160,6 +161,6 @@ def _demo(arguments: argparse.Namespace) -> None:
     from citytide.runner import run
 
     print("Simulating {users:,} phone users for {days} days".format(**_DEMO), file=sys.stderr)
-    config = simulate(spark_session(sedona=True), arguments.folder, **_DEMO)
+    config = simulate(spark_session(sedona=True), arguments.folder, **_DEMO, start=_BEFORE_A_HOLIDAY)
     output = run(config)
     print(f"Open {output / 'report.html'}\nCompare the models with: citytide compare {config}")

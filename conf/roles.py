@@ -38,7 +38,9 @@ _Records = partial(InputKind, is_large=True, is_dated=True, is_records=True)
 
 INPUTS = {
     "signalling": _Records(("user", "time"), (POINT, ("tower",)), ("end",), is_traces=True, outage_floor=0.5),
-    "towers": InputKind(("tower", *POINT), optional=("valid_from", "valid_to"), own_id="tower"),
+    "towers": InputKind(
+        ("tower", *POINT), optional=("valid_from", "valid_to", "azimuth", "beam", "range_m"), own_id="tower"
+    ),
     "taxis": _Records(("vehicle", "time", *POINT, "occupied"), is_traces=True),
     "trips": _Records((), (POINTS[1] + POINTS[2], ("origin", "destination")), ("start", "end", "user", "count")),
     "flows": InputKind(
@@ -60,7 +62,7 @@ RECORD_INPUTS = tuple(name for name, kind in INPUTS.items() if kind.is_records)
 PERSONAL = frozenset({"user", "vehicle"})
 TIMES = frozenset({"time", "start", "end", "valid_from", "valid_to"})
 COORDINATES = frozenset(role for point in POINTS for role in point)
-AMOUNTS = frozenset({"count", "rate", "arrivals", "departures"})
+AMOUNTS = frozenset({"count", "rate", "arrivals", "departures", "beam", "range_m"})
 MAY_BE_EMPTY = frozenset({"label", "category"})
 
 
@@ -86,6 +88,9 @@ _SYNONYMS = {
     "结束时间 下车时间",
     "valid_from": "生效时间 启用时间",
     "valid_to": "validuntil 失效时间 停用时间",
+    "azimuth": "azi azimuthangle antennaazimuth direction bearing 方位角 方向角",
+    "beam": "beamwidth hbw horizontalbeamwidth 波瓣宽度 水平波瓣角 水平半功率角",
+    "range_m": "覆盖半径",
     "lon": f"{_LON} stoplon gpslon gpslng celllon celllng wgs84lon wgs84lng easting",
     "lat": f"{_LAT} stoplat gpslat celllat wgs84lat northing",
     "tower": "towerid lac+ci lac+cellid lac+cid lac+cell lacid+cellid tac+eci tac+ci cgi ecgi eci cellid cell ci "

@@ -46,6 +46,7 @@ class Regions(Settings):
     header: list[str] | None = None
     layer: str | None = None
     encoding: str | None = None
+    reach_m: Annotated[float, Field(ge=0, le=1000)] = 60  # from a road to the polygon beside it
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -69,6 +70,7 @@ class Anchors(Settings):
     home_hours: tuple[Hour, Hour] = (21, 7)
     work_hours: tuple[Hour, Hour] = (9, 17)
     local_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    machine_days: Annotated[int, Field(ge=3)] | None = 7  # without moving, after which an id is no person's
 
 
 class Trips(Settings):

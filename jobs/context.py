@@ -95,7 +95,10 @@ class Job:
     def _joins_shapes(self) -> bool:
         from citytide.storage.reading import open_input
 
-        return bool(self.config.inputs.labels and {"geometry", "lon"} & open_input(self.config, "labels").roles)
+        config = self.config
+        return config.shares_towers or bool(
+            config.inputs.labels and {"geometry", "lon"} & open_input(config, "labels").roles
+        )
 
     @cached_property
     def spark(self) -> "SparkSession":

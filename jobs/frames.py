@@ -7,6 +7,7 @@ Results are lazy and nothing is committed: cache one that you use twice. People 
 configuration's `output` are left out.
 """
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -24,17 +25,21 @@ from citytide.jobs.incremental.file_index import runs_of
 from citytide.jobs.incremental.stored_stays import stays_array, stays_table
 from citytide.jobs.inputs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.inputs.input_rdd import FrameInput, task_count
+from citytide.jobs.shared.gaps import no_gaps
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import city_centre, make_locator, region_polygons
+from citytide.jobs.shared.paces import paces_of
 from citytide.jobs.spark.bridge import to_frame, to_tables
 from citytide.jobs.tables.flows import flows_of_trips
 from citytide.jobs.tables.labels import join_labels as labels
-from citytide.jobs.tables.region_weeks import crowd_weeks
+from citytide.jobs.tables.region_weeks import Setting, crowd_weeks
 from citytide.jobs.tables.stays import stays_of
 from citytide.jobs.tables.stays.anchors import AnchorFinder
+from citytide.jobs.tables.stays.rotation import rotation_of
 from citytide.jobs.tables.trips import fares_of
 from citytide.udfs.geo.locators import Locator
 from citytide.udfs.mobility.trip_rows import trips_between
+from citytide.udfs.records.record_counts import QUARTER_S
 from citytide.udfs.time.timeline import ALWAYS, Spans, midnight
 
 __all__ = ["anchors", "fares", "flows", "labels", "region_weeks", "regions", "stays", "trips"]
@@ -55,19 +60,16 @@ def fares(taxis: DataFrame, config: ConfigLike) -> DataFrame:
 
 def anchors(stays: DataFrame, config: ConfigLike) -> DataFrame:
     settings, stays = load_config(config), _remembered(stays, config)
-    squares = stays.groupBy((F.floor("lon") + 0.5).alias("lon"), (F.floor("lat") + 0.5).alias("lat")).count()
-    fullest = squares.orderBy(F.desc("count"), "lon", "lat").take(1)
-    centre = city_centre(Job.of(settings), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
-    finder = AnchorFinder(_days(stays, settings), make_locator(settings, centre))
-
-    return to_frame(
-        stays.sparkSession, _by_user(stays).map(lambda rows: finder.table(stays_array(rows))), SCHEMAS["anchors"]
-    )
+    by_user, days = _by_user(stays).map(stays_array), _days(stays, settings)
+    finder = AnchorFinder(replace(days, rotation=rotation_of(by_user, days)), _locator(stays, settings))
+    return to_frame(stays.sparkSession, by_user.map(finder.table), SCHEMAS["anchors"])
 
 
 def trips(stays: DataFrame, config: ConfigLike) -> DataFrame:
     settings, stays = load_config(config), _remembered(stays, config)
-    found = _by_user(stays).map(lambda rows: trips_between(rows, settings))
+    by_user, timeline = _by_user(stays), _days(stays, settings).timeline
+    paces = paces_of(by_user.map(stays_array), timeline)
+    found = by_user.map(lambda rows: trips_between(stays_array(rows), rows["region"], paces, timeline, settings))
     return to_frame(stays.sparkSession, found, SCHEMAS["trips"])
 
 
@@ -85,8 +87,11 @@ def region_weeks(stays: DataFrame, anchors: DataFrame, config: ConfigLike) -> Da
     stays, anchors = _remembered(stays, config), _remembered(anchors, config)
     both = stays.unionByName(anchors, allowMissingColumns=True)
     ids = _region_ids(both, "region", "home_region", "work_region")
-    days = _days(stays, load_config(config))
-    weeks = crowd_weeks(_by_user(both).map(split), ids, days, range(days.timeline.days // 7))
+    days, users = _days(stays, load_config(config)), _by_user(both).map(split)
+    own = users.keys().map(stays_array)
+    days = replace(days, rotation=rotation_of(own, days))
+    setting = Setting(days, ids, _locator(stays, days.config), paces_of(own, days.timeline), no_gaps(days))
+    weeks = crowd_weeks(users, setting, range(days.timeline.days // 7))
     return to_frame(stays.sparkSession, weeks.values(), SCHEMAS["region_weeks"])
 
 
@@ -103,6 +108,13 @@ def _shuffled(records: DataFrame, name: str, table: str, config: ConfigLike) -> 
     job = Job.of(load_config(config))
     by_user = shuffle_by_user(job, FrameInput(job, name, records), _kept_spans(job))
     return by_user, make_locator(job.config, city_centre(job, table, by_user.stats.counts.centre))
+
+
+def _locator(stays: DataFrame, config: Config) -> Locator:
+    squares = stays.groupBy((F.floor("lon") + 0.5).alias("lon"), (F.floor("lat") + 0.5).alias("lat")).count()
+    fullest = squares.orderBy(F.desc("count"), "lon", "lat").take(1)
+    centre = city_centre(Job.of(config), "stays", (float(fullest[0][0]), float(fullest[0][1])) if fullest else None)
+    return make_locator(config, centre)
 
 
 def _kept_spans(job: Job) -> Spans:
@@ -139,7 +151,9 @@ def _days(frame: DataFrame, config: Config) -> LocalDays:
     ).collect()[0]
     if first is None:
         raise CitytideError("The DataFrame has no rows with a `start` or `end`.")
-    return LocalDays(config, (first, max(first, last - 1)))
+    return LocalDays(
+        config, (first // QUARTER_S * QUARTER_S, max(first, last - 1) // QUARTER_S * QUARTER_S + QUARTER_S - 1)
+    )
 
 
 def _region_ids(frame: DataFrame, *columns: str) -> pa.Array:

@@ -12,7 +12,7 @@ from citytide.conf.errors import CitytideError
 from citytide.conf.settings import METHODS, Config
 from citytide.report.charts.figures import comparison, confusion_and_roc, quality_by_day
 from citytide.report.colours import city_uses
-from citytide.report.data import daily_counts, input_summaries, provenance
+from citytide.report.data import daily_counts, feed_notes, input_summaries, provenance
 from citytide.report.map.explorer import explorer
 from citytide.report.scores import ranked, score_cells, verdict
 from citytide.storage.locations import Location, fetch, foreign
@@ -43,6 +43,7 @@ def write_page(config: Config, store: Store) -> Location:
         explorer=explorer(config, store, list(summaries)),
         sections=[_section(store, method, summary, uses) for method, summary in summaries.items()],
         inputs=input_summaries(store, min_count),
+        feed=feed_notes(store, min_count),
         quality=quality_by_day(days) if len(days) else None,
         sources=sources,
         settings=settings,

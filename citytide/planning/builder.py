@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -28,7 +28,7 @@ def update_table(job: Job, name: str) -> None:
     dated = step.dated_inputs(job.config)
     is_asked = request.force or (dated and (request.dates or request.withdrawn))
     current = not is_asked and is_current(job.config, job.store, name, made_from)
-    log.info(f"{' and '.join(step.names)}: {'current' if current else 'building'}")
+    log.info(f"{_listed(step.names)}: {'current' if current else 'building'}")
     for given in (made_from["inputs"][own] for own in dated):
         if not given["files"]:
             log.info(f"  {given['settings']['path']} holds no files now; its days are kept")
@@ -37,14 +37,20 @@ def update_table(job: Job, name: str) -> None:
     job, made = replace(job, lineage=made_from), dict[str, set[int]]()
     _refuse_losing_days(job, name)
     if step.is_private:
-        _start_spark(job, step.module, "holidays")
+        _start_spark(
+            job, step.module, "holidays", *["citytide.udfs.geo.footprints"] * ("towers" in made_from["inputs"])
+        )
     while True:
         results = _round(replace(job, made=made), step)
         if not any(progress.has_more for progress in results[0].progress):
             break
         made = {own.input: {*made.get(own.input, ()), *own.made} for own in results[0].progress}
-    rows = " and ".join(f"{sum(built.files.values()):,}" for built in results)
+    rows = _listed([f"{sum(built.files.values()):,}" for built in results])
     log.info(f"  {rows} rows in {time.monotonic() - started:.1f} s")
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _round(job: Job, step: Step) -> tuple[Built, ...]:

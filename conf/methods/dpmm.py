@@ -20,7 +20,7 @@ class Dpmm(MethodSettings):
     alpha: _Grid = (0.001, 0.01, 0.1)
     beta: _Grid = (0.01, 1, 10)
     multiplier: Annotated[PositiveFloat, Field(le=10_000)] | None = None  # by default fitted, site by site
-    # 0 is Monday. By default Monday to Friday, or every day where the data has no such morning.
+    # 0 is Monday. By default the working days, or every day where the data has no such morning.
     weekdays: Annotated[tuple[Annotated[int, Field(ge=0, le=6)], ...], Field(min_length=1)] | None = None
     start_clusters: PositiveInt = 24
     chains: Annotated[int, Field(ge=2)] = 4

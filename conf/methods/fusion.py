@@ -49,7 +49,7 @@ class Fusion(MethodSettings):
     method = Method(
         "Each region's use, from all the signals together.",
         _tables,
-        ("scoring", "change", "dpmm"),
+        ("scoring", "change", "dpmm", "regions.reach_m"),
         may_be_empty=("labels", "profiles", "links", "pois", "population", "served_regions"),
         if_timed=("region_weeks", "flows"),
         layers=(

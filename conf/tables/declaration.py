@@ -79,12 +79,17 @@ class Step:
         return [name for name in self.inputs(config) if name in DATED and config.input(name)]
 
 
-CALENDAR = ("timezone", "holidays")
+CALENDAR = ("timezone", "holidays", "weekend")
 OF_TRIPS = (*CALENDAR, "trips.source")
 
 
 def place_inputs(config: "Config") -> list[str]:
     return ["regions", "boundary", "exclude", *["towers"] * config.regions.towers]
+
+
+def of_trips(config: "Config") -> list[str]:
+    """The trips that feed the aggregates, and where their towers were out."""
+    return ["trips", *["coverage"] * (config.trip_sources[:1] == ["signalling"])]
 
 
 def no_activity(config: "Config") -> str | None:

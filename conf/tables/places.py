@@ -37,6 +37,7 @@ STEPS = [
         ),
         needs=lambda c: ["stays", "regions"],
         inputs=lambda c: ["towers"],
+        version=2,
     ),
     Step(
         (Table("labels", {"region": TEXT, "label": TEXT, "share": REAL, "fold": TEXT}),),

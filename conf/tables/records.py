@@ -1,6 +1,6 @@
 """The tables that large inputs enter by, and their quality counts."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 from pydantic import Field
@@ -16,6 +16,7 @@ from citytide.conf.tables.declaration import (
     Step,
     Table,
     no_activity,
+    of_trips,
     place_inputs,
 )
 
@@ -64,9 +65,25 @@ class StaysMetadata(Located):
 
 
 class AnchorsMetadata(Partitioned):
-    bookkeeping = ("parts",)
+    bookkeeping = ("parts", "windows")
     parts: dict[str, int] = {}  # by period, its number of files
     regions: dict[str, list[str]] = {}  # by period
+    counts: dict[str, dict[str, int]] = {}  # by period, measures of the quality table
+    changes: tuple[int, ...] = ()  # this and the next are a `Rotation`
+    lifetime_s: int = 0
+    windows: dict[str, tuple[tuple[int, ...], int]] = {}  # the same of each stretch that was searched, by its stamp
+
+
+class TowerHoursMetadata(Metadata):
+    days: dict[str, tuple[str, int, int]] = {}  # by date: its file, a checksum and its rows
+
+    def content(self) -> dict[str, Any]:
+        return {day: own[1] for day, own in self.days.items()}
+
+
+class TravelMetadata(Partitioned):
+    paces: dict[str, list[float]] = {}  # by Monday and band of distance, the time over the default
+    journeys: dict[str, list[int]] = {}
 
 
 class TripsMetadata(Located, Partitioned):
@@ -77,6 +94,7 @@ class FlowsMetadata(Located, Timed):
     source: str = ""
     covered: list[tuple[str, str]] | None = None  # each date with a covered hour, and its 24 hours as 0s and 1s
     weekdays: list[int] = []  # of flows without dates
+    weekends: dict[str, tuple[int, ...]] = {}  # each week's, by its Monday; under "" for flows without dates
 
 
 def _point(name: str) -> dict[str, pa.DataType]:
@@ -86,30 +104,62 @@ def _point(name: str) -> dict[str, pa.DataType]:
 _SPELL = {"user": pa.int64(), "start": INSTANT, "end": INSTANT}
 _ANCHORS = {"user": pa.int64(), "period": pa.date32(), **_point("home"), "home_region": TEXT, **_point("work")}
 _ANCHORS |= {"work_region": TEXT, "days": pa.int32(), "local": pa.bool_()}
+_ANCHORS |= {"machine": pa.bool_(), "single_day": pa.bool_(), "weight": pa.float32()}
+_STAYS = _SPELL | {"lon": REAL, "lat": REAL, "region": TEXT, "interval_s": pa.int32()}
+_VIA = {"time": INSTANT, "lon": pa.float32(), "lat": pa.float32()}
+_STAYS |= {f"via{number}_{name}": kind for number in (1, 2) for name, kind in _VIA.items()}
+_TOWER_DAY = {"date": pa.date32(), "tower": TEXT, "lon": REAL, "lat": REAL}
+_TOWER_HOURS = _TOWER_DAY | {"azimuth": REAL, "users": pa.int32(), "records": pa.list_(pa.int32())}
 _TRIPS = _SPELL | dict.fromkeys(ENDS, TEXT) | _point("origin") | _point("destination") | {"count": REAL, "source": TEXT}
 _HOUR = {"date": pa.date32(), "weekday": pa.int32(), "hour": pa.int32()}
 
 STEPS = [
     Step(
         (
-            Table("stays", _SPELL | {"lon": REAL, "lat": REAL, "region": TEXT}, StaysMetadata, is_private=True),
+            Table("stays", _STAYS, StaysMetadata, is_private=True),
             Table("anchors", _ANCHORS, AnchorsMetadata, is_private=True),
+            Table("tower_hours", _TOWER_HOURS, TowerHoursMetadata),
         ),
         missing=lambda c: None if c.inputs.signalling else "signalling",
         inputs=lambda c: ["signalling", "towers", "regions", "boundary", "exclude"],
         settings=(*CALENDAR, "regions", "stays", "anchors"),
+        version=2,
+    ),
+    Step(
+        (
+            Table(
+                "travel_times",
+                {"week": pa.date32(), "km": REAL, "minutes": REAL, "journeys": pa.int64()},
+                TravelMetadata,
+            ),
+        ),
+        needs=lambda c: ["stays"],
+    ),
+    Step(
+        (
+            Table("coverage", {"region": TEXT, "date": pa.date32(), "covered": pa.list_(pa.bool_())}, Partitioned),
+            Table("outages", _TOWER_DAY | {"first_hour": pa.int32(), "hours": pa.int32()}, Partitioned),
+        ),
+        needs=lambda c: ["stays", "tower_hours"],
     ),
     Step(
         (Table("trips", _TRIPS, TripsMetadata, is_private=True),),
         missing=lambda c: None if c.trip_sources else "signalling, taxis or trips",
-        needs=lambda c: ["stays"] if c.inputs.signalling else [],
+        needs=lambda c: ["stays", "travel_times"] if c.inputs.signalling else [],
         inputs=lambda c: ["taxis", "trips", *(["stops"] if c.inputs.trips else []), *place_inputs(c)],
         settings=(*CALENDAR, "regions", "stays.radius_m", "stays.max_records_per_day", "trips.max_hours"),
+        version=2,
     ),
     Step(
-        (Table("flows", {"region": TEXT, **_HOUR, "arrivals": REAL, "departures": REAL}, FlowsMetadata),),
+        (
+            Table(
+                "flows",
+                {"region": TEXT, **_HOUR, "arrivals": REAL, "departures": REAL, "weight": pa.float32()},
+                FlowsMetadata,
+            ),
+        ),
         missing=no_activity,
-        needs=lambda c: [] if c.inputs.flows else ["trips"],
+        needs=lambda c: [] if c.inputs.flows else of_trips(c),
         inputs=lambda c: ["flows", *place_inputs(c)] if c.inputs.flows else [],
         settings=(*OF_TRIPS, "regions"),
         needs_times=lambda c: not c.inputs.flows,
@@ -124,6 +174,6 @@ STEPS = [
     Step(
         (Table("quality", {"input": TEXT, "day": pa.date32(), "measure": TEXT, "value": REAL}),),
         missing=lambda c: None if c.inputs.transfers else no_activity(c),
-        needs=lambda c: c.tables_naming_regions,
+        needs=lambda c: [*c.tables_naming_regions, *["anchors", "outages"] * bool(c.inputs.signalling)],
     ),
 ]

@@ -250,6 +250,10 @@ def runs_of(numbers: Collection[int]) -> list[range]:
     return [range(run[0], run[-1] + 1) for run in runs]
 
 
+def spans_of(days: Collection[int], timezone: str) -> list[tuple[int, int]]:
+    return [(midnight(run.start, timezone), midnight(run.stop, timezone)) for run in runs_of(days)]
+
+
 def name_days(days: Collection[int]) -> str:
     spans = [dict.fromkeys(str(EPOCH + timedelta(day)) for day in (run[0], run[-1])) for run in runs_of(days)]
     return ", ".join(" to ".join(span) for span in spans[:6]) + " ..." * (len(spans) > 6)

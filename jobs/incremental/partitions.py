@@ -33,13 +33,16 @@ def keep_partitions(job: Job, draft: Draft, partitions: Iterable[str]) -> dict[s
     return files
 
 
+def stale_partitions(job: Job, table: str, stamps: dict[str, str]) -> list[int]:
+    """The positions among `stamps` of those that differ from the committed table's."""
+    before = {} if job.request.force and not job.made else job.earlier(table, Partitioned).stamps
+    return [index for index, (partition, stamp) in enumerate(stamps.items()) if before.get(partition) != stamp]
+
+
 def keep_current(job: Job, draft: Draft, stamps: dict[str, str]) -> tuple[dict[str, int], list[int]]:
     """Keep the partitions whose stamp is as it was. Returns their files, and the others' positions among `stamps`."""
-    before = {} if job.request.force and not job.made else job.earlier(draft.table, Partitioned).stamps
-    files = keep_partitions(
-        job, draft, (partition for partition, stamp in stamps.items() if before.get(partition) == stamp)
-    )
-    return files, [index for index, (partition, stamp) in enumerate(stamps.items()) if before.get(partition) != stamp]
+    stale = stale_partitions(job, draft.table, stamps)
+    return keep_partitions(job, draft, (name for index, name in enumerate(stamps) if index not in stale)), stale
 
 
 def week_runs(weeks: list[int]) -> Iterator[range]:

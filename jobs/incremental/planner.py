@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from citytide.jobs.incremental.file_index import IndexStatus, half_begins, runs_of
-from citytide.udfs.time.timeline import ALWAYS, Spans, midnight
+from citytide.jobs.incremental.file_index import IndexStatus, half_begins, runs_of, spans_of
+from citytide.udfs.time.timeline import ALWAYS, Spans
 
 _LEAST_HALVES = 4  # in a round, however large they are
 
@@ -65,7 +65,7 @@ def plan_round(status: IndexStatus, due: list[int], timezone: str, max_records: 
             ALWAYS[0] if first == min(status.stamps) else half_begins(first, timezone),
             ALWAYS[1] if stop > max(status.stamps) else half_begins(stop, timezone),
         ),
-        read_spans=[(midnight(own.start, timezone), midnight(own.stop, timezone)) for own in runs_of(days)],
+        read_spans=spans_of(days, timezone),
         files=frozenset(key for day in days for key in status.holding[day] if key in status.listed),
         previous_day_missing=any(day < first // 2 and day in status.gone for day in status.days_read(first)),
         follows_forgotten=first % 2 == 0 and first // 2 in status.forgotten,

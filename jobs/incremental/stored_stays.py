@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from citytide.conf.tables import SCHEMAS
 from citytide.conf.tables.records import StaysMetadata
 from citytide.jobs.context import Job
 from citytide.jobs.incremental.partitions import UserRange, partition_of, user_ranges
@@ -13,11 +14,14 @@ from citytide.storage.digests import digest
 from citytide.storage.store import Draft, Location
 from citytide.udfs.columns import filled, instants, run_bounds, seconds
 from citytide.udfs.geo.locators import Locator
+from citytide.udfs.mobility.journeys import LINKED_S
 from citytide.udfs.mobility.stays import STAY
 from citytide.udfs.time.timeline import Timeline
 
 _LONG_S = 3 * 86_400  # such stays get files of their own, or a few parked phones would keep every old day in play
-_RECORDS_PER_STAY = 2  # in the memory that they take
+_RECORDS_PER_STAY = 3  # in the memory that they take
+STAY_COLUMNS: tuple[str, ...] = STAY.names or ()
+CONTEXT_DAYS = LINKED_S // 86_400  # on each side of a day, whose stays say where people were on it
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ class StoredStays:
         days = range(timeline.monday + first_day, timeline.monday + end_day)
         return digest(self.metadata.places, [(day, self.metadata.checksums.get(str(day))) for day in days])
 
+    def stamp_within(self, timeline: Timeline, since: int, until: int) -> str:
+        first, last = timeline.days_of(np.array([since, until - 1])).tolist()
+        return self.stamp(timeline, first, last + 1)
+
 
 def in_order(rows: pa.Table) -> pa.Table:
     """By user and time."""
@@ -61,25 +69,30 @@ def in_order(rows: pa.Table) -> pa.Table:
 
 
 def stays_array(rows: pa.Table) -> np.ndarray:
-    stays = np.empty(len(rows), STAY)
-    for name in ("user", "lon", "lat"):
-        stays[name] = filled(rows[name], 0)
-    stays["start"], stays["end"] = seconds(rows["start"]), seconds(rows["end"])
+    """Release 0.2.0 stored no intervals and no vias, and a user's DataFrame need not have them."""
+    stays = np.zeros(len(rows), STAY)
+    for name in filter(rows.column_names.__contains__, STAY_COLUMNS):
+        is_time = pa.types.is_timestamp(rows[name].type)
+        stays[name] = np.maximum(seconds(rows[name]), 0) if is_time else filled(rows[name], 0)
     return stays
 
 
 def stays_table(stays: np.ndarray, locator: Locator) -> pa.Table:
     lon, lat = stays["lon"].copy(), stays["lat"].copy()
-    return pa.table(
-        {
-            "user": stays["user"].copy(),
-            "start": instants(stays["start"]),
-            "end": instants(stays["end"]),
-            "lon": lon,
-            "lat": lat,
-            "region": locator.locate(lon, lat),
-        }
-    )
+    columns = {"user": stays["user"].copy(), "start": instants(stays["start"]), "end": instants(stays["end"])}
+    columns |= {
+        "lon": lon,
+        "lat": lat,
+        "region": locator.locate(lon, lat),
+        "interval_s": stays["interval_s"].astype(np.int32),
+    }
+    for via in ("via1", "via2"):
+        time = stays[f"{via}_time"].astype(np.int64) * 1000
+        known = pa.py_buffer(np.packbits(time > 0, bitorder="little"))
+        for name, values in (("time", time), ("lon", stays[f"{via}_lon"].copy()), ("lat", stays[f"{via}_lat"].copy())):
+            kind = SCHEMAS["stays"].field(f"{via}_{name}").type
+            columns[f"{via}_{name}"] = pa.Array.from_buffers(kind, len(values), [known, pa.py_buffer(values)])
+    return pa.table(columns)
 
 
 def write_by_day(

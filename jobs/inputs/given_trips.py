@@ -77,7 +77,8 @@ class _Reader:
             lon = lat = np.full(len(rows), np.nan)
             known = region.is_valid().to_numpy(zero_copy_only=False)
         elif self._stops:
-            lon, lat, known = self._stops.positions(rows[end], time)
+            lon, lat, entry = self._stops.positions(rows[end], time)
+            known = entry >= 0
         else:
             lon, lat = filled(rows[f"{end}_lon"], np.nan), filled(rows[f"{end}_lat"], np.nan)
             known = is_placed(lon, lat)

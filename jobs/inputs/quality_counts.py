@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from operator import add
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,7 @@ class TaskReport:
     checksums: Counter[str] = field(default_factory=Counter)  # the change in each day's
     extents: dict[str, tuple[int, int]] = field(default_factory=dict)  # each partition's first and last instant
     anchored: dict[str, set[str]] = field(default_factory=dict)  # each period's regions
+    sums: dict[Any, np.ndarray] = field(default_factory=dict)  # further counts, by the period that they are of
     places: int = 0
     located: int = 0
     moves_per_hour: np.ndarray = field(default_factory=lambda: np.zeros(24))
@@ -48,6 +50,8 @@ class TaskReport:
             self.extents[partition] = min(known[0], first), max(known[1], last)
         for partition, regions in other.anchored.items():
             self.anchored.setdefault(partition, set()).update(regions)
+        for period, counts in other.sums.items():
+            self.sums[period] = self.sums.get(period, 0) + counts
         self.regions.update(other.regions)
         self.checksums.update(other.checksums)
         self.places, self.located = self.places + other.places, self.located + other.located

@@ -23,7 +23,10 @@ def period_of(job: Job, timed: Timed) -> Period | None:
         return None
     days = LocalDays.of(job.config, timed)
     return Period(
-        days.timeline, days.span, (days.covered if days.covered.any() else days.observed).reshape(-1, 2).max(axis=1)
+        days.timeline,
+        days.span,
+        (days.covered if days.covered.any() else days.observed).reshape(-1, 2).max(axis=1),
+        days.is_weekend,
     )
 
 

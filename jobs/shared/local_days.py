@@ -1,36 +1,19 @@
 """The local days that an input spans: which are working days, and which slots the data truly covers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from citytide.conf.dates import country_of
-from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
-from citytide.conf.tables.records import Timed
-from citytide.udfs.mobility.anchors import make_periods
+from citytide.conf.tables.records import AnchorsMetadata, Located, Timed
+from citytide.jobs.context import Job
+from citytide.udfs.mobility.periods import Rotation, make_periods
 from citytide.udfs.records.coverage import running_slots
-from citytide.udfs.time.timeline import SLOTS, Timeline, make_timeline
-
-
-@cache
-def _holidays(setting: str | bool | None, timezone: str) -> Any:
-    import holidays
-
-    if setting is None:
-        country = country_of(timezone)
-        return holidays.country_holidays(country) if hasattr(holidays, country) else holidays.HolidayBase()
-    if not isinstance(setting, str):
-        return holidays.HolidayBase()
-    try:
-        country, _, subdivision = setting.upper().partition("-")
-        return holidays.country_holidays(country, subdiv=subdivision or None)
-    except NotImplementedError:
-        raise CitytideError(f"holidays: no calendar '{setting}'. Give a code such as CN or US-CA, or false.") from None
+from citytide.udfs.time.calendar import Calendar
+from citytide.udfs.time.timeline import Timeline, make_timeline
 
 
 @dataclass(frozen=True)
@@ -38,26 +21,37 @@ class LocalDays:
     config: Config
     span: tuple[int, int]  # the first and last instant
     outages: tuple[int, ...] = ()  # hours, as day × 24 + hour on the timeline
+    rotation: Rotation = Rotation()  # noqa: RUF009
 
     @classmethod
     def of(cls, config: Config, timed: Timed) -> "LocalDays":
         assert timed.span
         return cls(config, timed.span, timed.outages)
 
-    @property
-    def _calendar(self) -> Any:
-        return _holidays(self.config.holidays, self.config.timezone)
+    @cached_property
+    def _calendar(self) -> Calendar:
+        return Calendar.of(self.config)
 
     @cached_property
     def timeline(self) -> Timeline:
-        return make_timeline(*self.span, self.config.timezone, self.config.anchors, self._calendar.is_working_day)
+        return make_timeline(*self.span, self.config.timezone, self.config.anchors, self._calendar.is_working)
 
     def _each_day(self, test: Callable[[date], bool]) -> np.ndarray:
         return np.array([test(self.timeline.date(day)) for day in range(self.timeline.days)])
 
     @property
     def working(self) -> np.ndarray:
-        return self._each_day(self._calendar.is_working_day)
+        return self._each_day(self._calendar.is_working)
+
+    @property
+    def is_weekend(self) -> np.ndarray:
+        return self._each_day(self._calendar.is_weekend)
+
+    @property
+    def weekends(self) -> dict[str, tuple[int, ...]]:
+        """Each week's, by its Monday."""
+        mondays = map(self.timeline.date, range(0, self.timeline.days, 7))
+        return {str(monday): self._calendar.weekend(monday) for monday in mondays}
 
     @property
     def observed(self) -> np.ndarray:
@@ -69,11 +63,7 @@ class LocalDays:
     @property
     def covered(self) -> np.ndarray:
         """Day × slot: observed, on a day that is neither a holiday nor a working day moved onto the weekend."""
-        calendar = self._calendar
-        ordinary = self._each_day(
-            lambda day: day not in calendar and calendar.is_working_day(day) != (day.weekday() in calendar.weekend)
-        )
-        return self.observed & ordinary[:, None]
+        return self.observed & self._each_day(self._calendar.is_ordinary)[:, None]
 
     @property
     def covered_hours(self) -> list[tuple[str, str]]:
@@ -81,11 +71,20 @@ class LocalDays:
         hours = self.covered.reshape(-1, 24, 2).max(axis=2).astype(int).tolist()
         return [(str(self.timeline.date(day)), "".join(map(str, own))) for day, own in enumerate(hours) if any(own)]
 
-    @property
+    @cached_property
     def periods(self) -> np.ndarray:
-        first, last = self.timeline.slots_of(np.array(self.span)) // SLOTS
-        return make_periods(first, last, self.observed.mean(axis=1) >= 0.5, self.config.anchors.period_days)
+        observed = self.observed.mean(axis=1) >= 0.5
+        return make_periods(self.span, observed, self.config.anchors.period_days, self.rotation, self.timeline)
 
     def period_partition(self, first_day: int) -> str:
         """How the files of a period's anchors begin."""
         return f"{self.timeline.date(first_day)}-"
+
+
+def signalling_days(job: Job) -> LocalDays:
+    """Of the committed stays, with the periods of their anchors."""
+    timed, anchors = (
+        job.store.metadata("stays", Located).inputs["signalling"],
+        job.store.metadata("anchors", AnchorsMetadata),
+    )
+    return replace(LocalDays.of(job.config, timed), rotation=Rotation(anchors.changes, anchors.lifetime_s))

@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.settings import Config
+from citytide.conf.settings import Config, Regions
 from citytide.conf.tables.records import Located
 from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_stats import InputStats
+from citytide.jobs.shared.towers import latest_entries, read_towers
 from citytide.storage.reading import open_input
 from citytide.udfs.geo.locators import Hexagons, Locator, Polygons, Squares, StudyArea
-from citytide.udfs.geo.place_lookup import PlaceLookup
-from citytide.udfs.records.record_counts import is_placed
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -40,7 +39,9 @@ def make_locator(config: Config, centre: Centre) -> Locator:
 def places_lineage(job: Job) -> Any:
     """All that the locator is made from, but the city's centre."""
     names = ("regions", "boundary", "exclude", *["towers"] * job.config.regions.towers)
-    return job.config.regions.model_dump(exclude={"path"}), [job.lineage["inputs"].get(name) for name in names]
+    # The default reach adds nothing, so the days that release 0.2.0 made without one need no raw files.
+    unsaid = {"path", *["reach_m"] * (job.config.regions.reach_m == Regions.model_fields["reach_m"].default)}
+    return job.config.regions.model_dump(exclude=unsaid), [job.lineage["inputs"].get(name) for name in names]
 
 
 def city_centre(job: Job, table: str, found: Centre) -> Centre:
@@ -78,7 +79,9 @@ def _own_polygons(config: Config, area: StudyArea) -> Polygons:
     frame = frame[frame.geometry.notna() & ~frame.geometry.is_empty]
     if frame["region"].duplicated().any():  # the parts of one region, each in its own row
         frame = frame.dissolve("region", as_index=False)
-    return Polygons(pa.array(frame["region"], pa.string()), np.asarray(frame.geometry.array), area)
+    return Polygons(
+        pa.array(frame["region"], pa.string()), np.asarray(frame.geometry.array), area, reach_m=config.regions.reach_m
+    )
 
 
 def _tower_areas(config: Config, area: StudyArea) -> Polygons:
@@ -86,16 +89,9 @@ def _tower_areas(config: Config, area: StudyArea) -> Polygons:
 
     if config.inputs.towers is None:
         raise CitytideError("regions: {towers: true} needs a `towers` input.")
-    return tower_areas(*tower_positions(config), area)
-
-
-def tower_positions(config: Config) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Each tower's id, and its latest longitude and latitude."""
-    source = open_input(config, "towers")
-    towers = PlaceLookup(source.table(), "tower", source.path)
-    _, latest = np.unique(towers.place, return_index=True)
-    latest = latest[is_placed(towers.lon[latest], towers.lat[latest])]
-    return towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest]
+    towers = read_towers(config)
+    latest = latest_entries(towers)
+    return tower_areas(towers.names.take(towers.place[latest]), towers.lon[latest], towers.lat[latest], area)
 
 
 def regions_in(*columns: pa.Array | pa.ChunkedArray) -> list[str]:

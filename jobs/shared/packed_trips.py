@@ -9,6 +9,7 @@ from pyspark import RDD
 from citytide.conf.tables.aggregates import DAY_TYPES, PERIODS
 from citytide.conf.tables.records import ENDS, InputMetadata, Located
 from citytide.jobs.context import Job
+from citytide.jobs.shared.gaps import read_gaps
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.spark.shuffle import group_by_key
 from citytide.jobs.spark.table_rdd import table_rdd
@@ -51,6 +52,8 @@ def packer(
     people = has_people(job, source)
     days = LocalDays.of(job.config, timed) if timed.span else None
     timeline, resting = (days.timeline, ~days.working) if days else (None, np.empty(0, bool))
+    regions = pa.array(job.store.metadata("trips", Located).regions, pa.string())
+    gaps = read_gaps(job, regions, days, source) if days else None
     middle_lon, middle_lat, km2 = (np.append(filled(places[name], 0), np.nan) for name in ("lon", "lat", "km2"))
 
     def pack(rows: pa.Table) -> np.ndarray:
@@ -71,6 +74,12 @@ def packer(
             time = np.where(trips["start"] == NO_TIME, trips["end"], trips["start"])
             day, slot = np.divmod(timeline.slots_of(np.maximum(time, timeline.origin)), SLOTS)
             trips["day_type"], trips["period"] = resting[day], slot * len(PERIODS) // SLOTS
+        if timeline and gaps and len(gaps.keys):
+            hours = (timeline.slots_of(trips[time]) // 2 for time in ("start", "end"))
+            weights = [
+                gaps.weights(positions_in(rows[end], regions), hour) for end, hour in zip(ENDS, hours, strict=True)
+            ]
+            trips["count"] *= np.maximum(*weights) * (np.minimum(*weights) > 0)
         return trips
 
     return pack

@@ -8,7 +8,7 @@ from citytide.storage.store import read_parts
 _ROWS_PER_TASK = 1_000_000
 
 
-def table_rdd(job: Job, table: str, prefix: str = "", columns: list[str] | None = None) -> RDD:
+def table_rdd(job: Job, table: str, prefix: str | tuple[str, ...] = "", columns: list[str] | None = None) -> RDD:
     """(name, rows) for each file whose name starts with `prefix`. Small files share a task."""
     version = job.store.version(table)
     files = [

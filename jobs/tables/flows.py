@@ -1,6 +1,7 @@
 """`flows`: arrivals and departures per region and local hour, from trips or as the user brings them."""
 
 from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from citytide.jobs.context import Built, Job, Progress
 from citytide.jobs.incremental.input_update import InputUpdate
 from citytide.jobs.incremental.planner import RoundPlan
 from citytide.jobs.inputs.input_stats import StatsCollector, check_rhythm
+from citytide.jobs.shared.gaps import read_gaps
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import make_locator, places_lineage, regions_in
 from citytide.jobs.shared.packed_trips import trip_input
@@ -20,13 +22,16 @@ from citytide.jobs.spark.shuffle import sum_by_region
 from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.reading import Batch
 from citytide.storage.store import Draft
+from citytide.udfs.aggregates.gaps import Gaps
 from citytide.udfs.aggregates.increments import increments
 from citytide.udfs.columns import NO_TIME, filled, positions_in, seconds
 from citytide.udfs.geo.locators import Locator
 from citytide.udfs.records.record_counts import BAD_VALUE, QUARTER_S, RecordCounter
+from citytide.udfs.time.calendar import Calendar
 from citytide.udfs.time.timeline import Spans, Timeline, is_within, midnight
 
 _WEEK_HOURS = 168
+_TODAY = date(2026, 1, 5)  # a Monday whose weekend is taken for that of flows without dates
 _ARRIVALS, _DEPARTURES = 0, 1
 
 
@@ -36,7 +41,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     return (Built({name: rows for files in written for name, rows in files.items()}, metadata, progress),)
 
 
-def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline) -> RDD:
+def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline, gaps: Gaps | None = None) -> RDD:
     """From an RDD of trip tables to (first region, flows table) pairs. A trip with one time uses it at both ends."""
 
     def ends(rows: pa.Table) -> Iterator[np.ndarray]:
@@ -51,7 +56,7 @@ def flows_of_trips(trips: RDD, regions: pa.Array, timeline: Timeline) -> RDD:
                 np.where(time == NO_TIME, -1, positions_in(rows[column], regions)), 2 * hour + channel, count
             )
 
-    return _hourly(trips.flatMap(ends), regions, timeline)
+    return _hourly(trips.flatMap(ends), regions, timeline, gaps)
 
 
 def _from_trips(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
@@ -61,12 +66,13 @@ def _from_trips(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
     names = job.store.metadata("trips", Located).regions
     trips = table_rdd(job, "trips", prefix=source).map(lambda part: part[1])
     days = LocalDays.of(job.config, timed)
-    flows = flows_of_trips(trips, pa.array(names, pa.string()), days.timeline)
+    regions = pa.array(names, pa.string())
+    flows = flows_of_trips(trips, regions, days.timeline, read_gaps(job, regions, days, source))
     return flows, FlowsMetadata(source=source, regions=names, **_when(days)), []
 
 
 def _when(days: LocalDays) -> dict[str, Any]:
-    return {"span": days.span, "outages": days.outages, "covered": days.covered_hours}
+    return {"span": days.span, "outages": days.outages, "covered": days.covered_hours, "weekends": days.weekends}
 
 
 def _given(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
@@ -116,7 +122,7 @@ def _given(job: Job) -> tuple[RDD, FlowsMetadata, list[Progress]]:
         check_rhythm(job.config, stats.path, np.bincount(hours, stats.counts.volume[inside], 24), read)
     weekdays = sorted({int(hour) // 24 for _, hours in seen for hour in hours}) or earlier.weekdays
     own, progress = update.finish()
-    when = _when(days) if days else {"weekdays": weekdays}
+    when = _when(days) if days else {"weekdays": weekdays, "weekends": {"": Calendar.of(job.config).weekend(_TODAY)}}
     summed = old.flatMap(add_old).union(raw.map(add)) if raw else old.flatMap(add_old)
     return (
         _hourly(summed, regions, timeline),
@@ -158,7 +164,7 @@ def _sound_rows(rows: pa.RecordBatch, locator: Locator, counter: RecordCounter, 
     return rows.set_column(rows.schema.get_field_index("region"), "region", region).filter(faults == 0)
 
 
-def _hourly(additions: RDD, regions: pa.Array, timeline: Timeline | None) -> RDD:
+def _hourly(additions: RDD, regions: pa.Array, timeline: Timeline | None, gaps: Gaps | None = None) -> RDD:
     """Without a timeline, the hours are those of one typical week, and the rows have no date."""
     hours = timeline.days * 24 if timeline else _WEEK_HOURS
 
@@ -174,6 +180,7 @@ def _hourly(additions: RDD, regions: pa.Array, timeline: Timeline | None) -> RDD
                 "hour": (hour % 24).astype(np.int32),
                 "arrivals": sums[region, hour, _ARRIVALS],
                 "departures": sums[region, hour, _DEPARTURES],
+                "weight": gaps.weights(first + region, hour) if gaps else np.ones(len(hour), np.float32),
             }
         )
 

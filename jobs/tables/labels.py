@@ -5,12 +5,13 @@ import logging
 import pandas as pd
 import pyarrow as pa
 from geopandas import GeoDataFrame
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from citytide.conf.errors import CitytideError
 from citytide.jobs.context import Built, Job
 from citytide.jobs.shared.locating import make_locator
+from citytide.jobs.shared.overlays import shapes_frame
 from citytide.jobs.spark.session import with_sedona
 from citytide.storage.features.tower_allocation import mapped_regions
 from citytide.storage.reading import Source, open_input
@@ -30,7 +31,9 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         return (Built({}),)
     else:
         plan = _classes(job, source.geo())
-        labels = join_labels(_frame(job.spark, regions, "region"), _frame(job.spark, plan, "label", "fold")).toArrow()
+        labels = join_labels(
+            shapes_frame(job.spark, regions, "region"), shapes_frame(job.spark, plan, "label", "fold")
+        ).toArrow()
     if not len(labels) and not regions.empty:
         raise CitytideError(
             f"{source.path} labels no region. Its ids must be those of the regions (such as "
@@ -77,11 +80,6 @@ def _classes(job: Job, plan: pd.DataFrame) -> pd.DataFrame:
     label = given.map(job.config.label_map).fillna(given)
     plan = plan.assign(label=label, fold=plan.get("fold"))
     return plan[label.notna() & (label != "unknown")]
-
-
-def _frame(spark: SparkSession, shapes: GeoDataFrame, *names: str) -> DataFrame:
-    columns = {name: pa.array(shapes[name], pa.string()) for name in names}
-    return spark.createDataFrame(pa.table(columns | {"geometry": pa.array(shapes.geometry.to_wkb(), pa.binary())}))
 
 
 def _by_id(job: Job, source: Source, regions: GeoDataFrame) -> pa.Table:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +14,40 @@ from citytide.conf.tables.aggregates import CROWD_CHANNELS, FLOW_CHANNELS, Weeks
 from citytide.conf.tables.records import AnchorsMetadata, FlowsMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import keep_current, user_ranges, week_runs
-from citytide.jobs.incremental.stored_stays import StoredStays, in_order
-from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.incremental.stored_stays import CONTEXT_DAYS, StoredStays, in_order, stays_array
+from citytide.jobs.shared.gaps import read_gaps
+from citytide.jobs.shared.local_days import LocalDays, signalling_days
+from citytide.jobs.shared.locating import make_locator
+from citytide.jobs.shared.paces import read_paces
 from citytide.jobs.spark.shuffle import sum_by_region
 from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.store import Draft
 from citytide.udfs.aggregates import crowds
-from citytide.udfs.columns import as_lists, filled, positions_in, run_bounds, seconds
+from citytide.udfs.aggregates.gaps import Gaps
+from citytide.udfs.columns import as_lists, filled, positions_in, run_bounds
+from citytide.udfs.geo.locators import Locator
+from citytide.udfs.mobility.journeys import LINKED_S
+from citytide.udfs.mobility.presence import find_spells
+from citytide.udfs.mobility.rules import rules_from
 from citytide.udfs.time.timeline import SLOTS
 
 TYPICAL_MONDAY = 4  # 1970-01-05 stands for the week of flows that have no dates
 _ROW_GROUP = 512
+
+
+class Setting(NamedTuple):
+    """What the crowds are counted in."""
+
+    days: LocalDays
+    regions: pa.Array
+    locator: Locator
+    paces: np.ndarray
+    gaps: Gaps
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The instants at which all ids begin or end."""
+        return np.array([self.days.span[0], *self.days.rotation.changes, self.days.span[1] + 1])
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
@@ -50,29 +74,39 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
     stays, anchors = StoredStays.of(job), job.store.version("anchors")
     if not stays.metadata.partitions:
         return {}, {}
-    days = LocalDays.of(job.config, stays.metadata.inputs["signalling"])
-    timeline, covered, periods = (
-        days.timeline,
-        days.covered,
-        [days.period_partition(day) for day in days.periods["first"]],
+    days, regions = signalling_days(job), pa.array(stays.metadata.regions, pa.string())
+    timeline, anchored = days.timeline, job.store.metadata("anchors", AnchorsMetadata)
+    setting = Setting(
+        days,
+        regions,
+        make_locator(job.config, stays.metadata.centre),
+        read_paces(job, timeline),
+        read_gaps(job, regions, days),
     )
-    period_of_day, anchored = _period_of_day(days), job.store.metadata("anchors", AnchorsMetadata)
+    periods, starts = [days.period_partition(day) for day in days.periods["first"]], timeline.day_start
 
     def periods_in(first_day: int, end_day: int) -> list[str]:
-        return periods[period_of_day[first_day] : period_of_day[end_day - 1] + 1]
+        first, last = np.searchsorted(days.periods["begins"][1:], [starts[first_day], starts[end_day] - 1], "right")
+        return periods[first : last + 1]
 
+    covered, weekends, gaps = days.covered, list(days.weekends.values()), job.store.read("coverage").to_pandas()
+    edges, config = setting.edges, job.config
     stamps = {
         f"{timeline.date(day)}-": job.stamp(
-            *(job.config.crowds.model_dump(), job.config.timezone, stays.stamp(timeline, day, day + 7)),
+            *(config.crowds.model_dump(), config.timezone, config.anchors.home_hours, weekends[day // 7]),
+            stays.stamp(timeline, day - CONTEXT_DAYS - 1, day + 8 + CONTEXT_DAYS),
             [anchored.stamps[period] for period in periods_in(day, day + 7)],
             np.packbits(covered[day : day + 7]).tolist(),
+            setting.paces[max(day // 7 - 1, 0) : day // 7 + 1].tolist(),
+            edges[(edges > starts[day] - LINKED_S) & (edges < starts[day + 7] + LINKED_S)].tolist(),
+            gaps[gaps["date"].between(timeline.date(day), timeline.date(day + 6))].to_json(orient="values"),
         )
         for day in range(0, timeline.days, 7)
     }
-    (files, stale), regions = keep_current(job, draft, stamps), pa.array(stays.metadata.regions, pa.string())
+    files, stale = keep_current(job, draft, stamps)
     for weeks in week_runs(stale):
         since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
-        own = stays.ranges_within(since, until, job.context.defaultParallelism)
+        own = stays.ranges_within(since - LINKED_S, until + LINKED_S, job.context.defaultParallelism)
         parts = {period: anchored.parts[period] for period in periods_in(7 * weeks.start, 7 * weeks.stop)}
         pairs = [
             pair
@@ -85,42 +119,41 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
             )
             with ExitStack() as round_only:
                 scratch = replace(job, cleanup=round_only).scratch()
-                files |= _write(draft, crowd_weeks(users, regions, days, weeks, scratch))
+                files |= _write(draft, crowd_weeks(users, setting, weeks, scratch))
     return files, stamps
 
 
-def _period_of_day(days: LocalDays) -> np.ndarray:
-    return np.maximum(np.searchsorted(days.periods["first"], np.arange(days.timeline.days), side="right") - 1, 0)
-
-
-def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range, scratch: Path | None = None) -> RDD:
+def crowd_weeks(users: RDD, setting: Setting, weeks: range, scratch: Path | None = None) -> RDD:
     """From (stays by user and time, anchors) pairs that hold whole users, to (part, table) pairs for these weeks."""
-    timeline, covered = days.timeline, days.covered.reshape(-1, 7 * SLOTS)
-    periods, period_of_day, long_s = (
-        len(days.periods),
-        _period_of_day(days),
+    days, regions, locator, paces, gaps = setting
+    timeline, covered, periods, edges = days.timeline, days.covered.reshape(-1, 7 * SLOTS), days.periods, setting.edges
+    rules, long_s, weekends = (
+        rules_from(days.config.stays),
         round(days.config.crowds.long_hours * 3600),
+        _weekends(days.weekends),
     )
-    since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]]
+    since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]].clip(edges[0])
 
     def count(stays: pa.Table, anchors: pa.Table) -> np.ndarray:
-        stays = stays.filter((seconds(stays["start"]) < until) & (seconds(stays["end"]) > since))
-        user = filled(stays["user"], 0)
-        bounds, visits = run_bounds(user), np.empty(len(user), crowds.VISIT)
-        visits["start"], visits["end"] = seconds(stays["start"]).clip(since), seconds(stays["end"]).clip(max=until)
-        visits["lon"], visits["lat"] = filled(stays["lon"], np.nan), filled(stays["lat"], np.nan)
-        visits["region"] = positions_in(stays["region"], regions)
-        people = np.full((len(bounds) - 1, periods), np.array((-1, -1, 0, np.nan, np.nan), crowds.PERSON))
-        row = positions_in(anchors["user"], pa.array(user[bounds[:-1]]))
+        spells = find_spells(stays_array(stays), paces, edges, rules, timeline)
+        spells = spells[spells["start"].clip(since) < spells["end"].clip(max=until)]
+        bounds, visits, stops = run_bounds(spells["user"]), np.empty(len(spells), crowds.VISIT), spells["stay"] < 0
+        visits["start"], visits["end"] = spells["start"].clip(since), spells["end"].clip(max=until)
+        visits["lon"], visits["lat"] = spells["lon"], spells["lat"]
+        visits["region"] = positions_in(stays["region"], regions)[spells["stay"]]
+        visits["region"][stops] = positions_in(locator.locate(spells["lon"][stops], spells["lat"][stops]), regions)
+        people = np.full((len(bounds) - 1, len(periods)), np.array((-1, -1, 0, 0, np.nan, np.nan), crowds.PERSON))
+        row = positions_in(anchors["user"], pa.array(spells["user"][bounds[:-1]]))
         anchors = anchors.filter(row >= 0)
         first_day = filled(anchors["period"].cast(pa.int32()), 0) - timeline.monday
-        own = row[row >= 0], period_of_day[np.clip(first_day, 0, timeline.days - 1)]
-        people["local"][own] = filled(anchors["local"].cast(pa.int8()), 0)
+        own = row[row >= 0], np.searchsorted(periods["first"][1:], first_day, "right")
+        for flag in {"local", "machine"} & {*anchors.column_names}:
+            people[flag][own] = filled(anchors[flag].cast(pa.int8()), 0)
         for anchor in ("home", "work"):
             people[anchor][own] = positions_in(anchors[f"{anchor}_region"], regions)
         for axis in ("home_lon", "home_lat"):
             people[axis][own] = filled(anchors[axis], np.nan)
-        increments = crowds.crowd_increments(visits, bounds, people, period_of_day, long_s, timeline)
+        increments = crowds.crowd_increments(visits, bounds, people, periods["begins"][1:].copy(), long_s, timeline)
         increments["cell"] -= weeks.start * crowds.CELLS_PER_WEEK
         return increments
 
@@ -129,14 +162,22 @@ def crowd_weeks(users: RDD, regions: pa.Array, days: LocalDays, weeks: range, sc
 
     def by_week(first: int, x: np.ndarray, people: np.ndarray) -> Iterator[tuple[str, pa.Table]]:
         for at, week in enumerate(weeks):
-            rows = _rows(
-                regions[first:], timeline.monday + 7 * week, x[:, at, None], covered[week, None], people[:, at, None]
-            )
+            own = gaps.covered(range(first, first + len(x)), range(7 * week, 7 * week + 7)).repeat(2, axis=2)
+            mask = own.reshape(len(x), 1, -1) & covered[week]
+            is_listed = (x[:, at].max(axis=1) > 0) | ~own.min(
+                axis=(1, 2)
+            )  # or a week's outage would pass for a quiet week
+            columns = x[:, at, None], mask, people[:, at, None], weekends[week, None]
+            rows = _rows(regions[first:], timeline.monday + 7 * week, is_listed[:, None], *columns)
             yield f"{timeline.date(7 * week)}-part-{first:07}", rows
 
     increments = users.map(lambda pair: count(*pair))
     summed = sum_by_region(increments, len(regions), len(weeks) * crowds.CELLS_PER_WEEK, finish, scratch)
     return summed.flatMap(lambda part: by_week(*part))
+
+
+def _weekends(weekends: dict[str, tuple[int, ...]]) -> np.ndarray:
+    return np.array([sum(1 << day for day in own) for own in weekends.values()], np.int32)
 
 
 def _flow_weeks(job: Job) -> RDD:
@@ -147,6 +188,8 @@ def _flow_weeks(job: Job) -> RDD:
     else:
         monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, flows.weekdays)[None]
 
+    weekends = _weekends(flows.weekends)
+
     def tensors(part: str, flows: pa.Table) -> tuple[str, pa.Table]:
         regions = flows["region"].combine_chunks().dictionary_encode()
         week = (filled(flows["date"].cast(pa.int32()), monday) - monday) // 7
@@ -155,20 +198,29 @@ def _flow_weeks(job: Job) -> RDD:
         for channel, name in enumerate(FLOW_CHANNELS):
             x[filled(regions.indices, 0), week, channel, hour] = filled(flows[name], 0)
         x = x.reshape(*x.shape[:2], len(FLOW_CHANNELS) * 7 * 24)
-        return part, _rows(regions.dictionary, monday, x, covered, x.sum(axis=2))
+        return part, _rows(regions.dictionary, monday, x.max(axis=2) > 0, x, covered, x.sum(axis=2), weekends)
 
     return table_rdd(job, "flows").map(lambda part: tensors(*part))
 
 
-def _rows(regions: pa.Array, monday: int, x: np.ndarray, covered: np.ndarray, support: np.ndarray) -> pa.Table:
-    """`x` is region × week × cell. A week in which nobody is counted gets no row."""
-    region, week = np.nonzero(x.any(axis=2))
+def _rows(
+    regions: pa.Array,
+    monday: int,
+    is_listed: np.ndarray,
+    x: np.ndarray,
+    covered: np.ndarray,
+    support: np.ndarray,
+    weekends: np.ndarray,
+) -> pa.Table:
+    """`is_listed` is region × week, and so are the first axes of the others, but that `weekends` is by week."""
+    region, week = np.nonzero(is_listed)
     return pa.table(
         {
             "region": regions.take(region),
             "week": pa.array((monday + 7 * week).astype(np.int32), pa.date32()),
             "x": as_lists(x[region, week]),
-            "covered": as_lists(covered[week]),
+            "covered": as_lists(np.broadcast_to(covered, (*x.shape[:2], covered.shape[-1]))[region, week]),
             "support": support[region, week],
+            "weekend": weekends[week],
         }
     )

@@ -4,14 +4,17 @@ import logging
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark import RDD
 
 from citytide.conf.tables.aggregates import SupportMetadata
-from citytide.conf.tables.records import Located, Timed
+from citytide.conf.tables.records import AnchorsMetadata, FlowsMetadata, Located
 from citytide.jobs.context import Built, Job
-from citytide.jobs.incremental.partitions import UserRange
+from citytide.jobs.incremental.partitions import UserRange, user_ranges
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
 from citytide.jobs.shared.headcounts import period_of, write_headcounts
+from citytide.jobs.shared.local_days import LocalDays
+from citytide.jobs.shared.paces import read_paces
 from citytide.jobs.shared.packed_trips import has_people, packed_trips, packer, trip_input
 from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.store import Draft, read_parts
@@ -28,7 +31,11 @@ _KINDS = ("flows", "signalling", "trips", "taxis", "stays")  # counted apart, si
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
     """The hours are those of the flows, or for `trip_support` of the trips. A row may rest on any input."""
-    config, min_count, tables = job.config, job.config.privacy.min_count, job.lineage["tables"]
+    config, min_count, tables = (
+        job.config,
+        job.config.privacy.min_count,
+        job.lineage["tables"].keys() & {"stays", "trips", "flows"},
+    )
     source = "flows" if "flows" in tables else config.trip_sources[0]
     names = pa.array(
         sorted({name for table in tables for name in job.store.metadata(table, Located).regions}), pa.string()
@@ -72,12 +79,20 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         min_count=min_count,
         has_ids=judged_by in counted,
         trips_have_ids=source in with_ids,
+        weekends=_weekends(job, source),
         untimed=source != "flows" and not trip_input(job).span,
     )
     files = write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}
     if files and source == "trips" and metadata.trips_have_ids:
         _mention_short_lives(draft, files, min_count)
     return (Built(files, metadata),)
+
+
+def _weekends(job: Job, source: str) -> list[tuple[int, ...]]:
+    if source == "flows":
+        return sorted(set(job.store.metadata("flows", FlowsMetadata).weekends.values()))
+    timed = trip_input(job)
+    return sorted(set(LocalDays.of(job.config, timed).weekends.values())) if timed.span else []
 
 
 def _mention_short_lives(draft: Draft, files: dict[str, int], min_count: int) -> None:
@@ -101,20 +116,24 @@ def _of_stays(job: Job, places: pa.Table, with_trips: bool) -> RDD:
     config, names = job.config, places["region"].combine_chunks()
     pack, period = packer(job, places, "signalling"), period_of(job, trip_input(job, "signalling"))
     assert period
-    timeline = period.timeline
+    timeline, paces = period.timeline, read_paces(job, period.timeline)
 
-    def uses(users: UserRange) -> np.ndarray:
-        rows = in_order(users.read(coded=["region"]))
+    def uses(users: UserRange, anchors: UserRange) -> np.ndarray:
+        rows, anchored = in_order(users.read(coded=["region"])), anchors.read(["user", "machine"])
+        rows = rows.filter(pc.invert(pc.is_in(rows["user"], anchored["user"].filter(anchored["machine"]))))
         stays = stays_array(rows)
         lives = Lives.of(stays["user"], stays["start"], stays["end"])
-        found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names), timeline), "stays")]
+        found = [_as_kind(stay_uses(stays, lives, positions_in(rows["region"], names), period), "stays")]
         if with_trips:
-            found.append(_as_kind(trip_uses(pack(trips_between(rows, config)), period, lives), "signalling"))
+            trips = pack(trips_between(stays, rows["region"], paces, timeline, config))
+            found.append(_as_kind(trip_uses(trips, period, lives), "signalling"))
         return np.concatenate(found)
 
     ranges = StoredStays.of(job).ranges_within(*ALWAYS, job.context.defaultParallelism)
-    ranges = [users for users in ranges if users.files]
-    return job.context.parallelize(ranges, len(ranges)).map(uses)
+    parts = job.store.metadata("anchors", AnchorsMetadata).parts
+    pairs = zip(ranges, user_ranges("anchors", job.store.located("anchors"), parts, len(ranges)), strict=True)
+    tasks = [pair for pair in pairs if pair[0].files]
+    return job.context.parallelize(tasks, len(tasks)).map(lambda pair: uses(*pair))
 
 
 def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
@@ -124,7 +143,8 @@ def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
 
 
 def _of_flows(job: Job, names: pa.Array) -> RDD:
-    period = period_of(job, job.store.metadata("flows", Timed))
+    flows = job.store.metadata("flows", FlowsMetadata)
+    period, weekend = period_of(job, flows), flows.weekends.get("", ())
 
     def uses(rows: pa.Table) -> np.ndarray:
         day = (
@@ -132,6 +152,6 @@ def _of_flows(job: Job, names: pa.Array) -> RDD:
         )
         amounts = filled(rows["departures"], 0), filled(rows["arrivals"], 0)
         hour = day * 24 + filled(rows["hour"], 0)
-        return _as_kind(flow_uses(positions_in(rows["region"], names), hour, *amounts, period), "flows")
+        return _as_kind(flow_uses(positions_in(rows["region"], names), hour, *amounts, period, weekend), "flows")
 
     return table_rdd(job, "flows").values().map(uses)

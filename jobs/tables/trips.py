@@ -12,13 +12,14 @@ from citytide.conf.tables.records import ENDS, InputMetadata, Located, TripsMeta
 from citytide.jobs.context import Built, Job, Progress
 from citytide.jobs.incremental.input_update import InputUpdate
 from citytide.jobs.incremental.partitions import UserRange, keep_current, keep_partitions, partition_of, week_runs
-from citytide.jobs.incremental.stored_stays import StoredStays, in_order
+from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
 from citytide.jobs.inputs.by_user import ByUser, shuffle_by_user
 from citytide.jobs.inputs.given_trips import GivenTrips
 from citytide.jobs.inputs.input_stats import check_rhythm
 from citytide.jobs.inputs.quality_counts import TaskReport, count_regions, total
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import Centre, check_overlap, city_centre, make_locator, places_lineage
+from citytide.jobs.shared.paces import read_paces
 from citytide.storage.digests import digest
 from citytide.storage.store import Draft, Location, read_parts
 from citytide.udfs.columns import NO_TIME, filled, seconds
@@ -66,10 +67,14 @@ def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, i
         LocalDays.of(config, stays.metadata.inputs["signalling"]).timeline,
         config.trips.max_hours * 3600,
     )
-    settings, ahead = (config.stays.radius_m, longest_s, config.timezone), 7 + ceil(longest_s / 86_400)
+    settings = config.stays.radius_m, longest_s, config.timezone, config.anchors.home_hours
+    paces, near = read_paces(job, timeline), ceil(longest_s / 86_400)
     partitions = [f"signalling-{timeline.date(day)}-" for day in range(0, timeline.days, 7)]
     stamps = {
-        name: job.stamp(settings, stays.stamp(timeline, 7 * n - 1, 7 * n + ahead)) for n, name in enumerate(partitions)
+        name: job.stamp(
+            settings, stays.stamp(timeline, 7 * n - near - 1, 7 * n + 7 + near), paces[max(n - 1, 0) : n + 1].tolist()
+        )
+        for n, name in enumerate(partitions)
     }
     files, stale = keep_current(job, draft, stamps)
     mondays = timeline.day_start[::7].tolist()
@@ -77,14 +82,17 @@ def _from_stays(job: Job, draft: Draft, stays: StoredStays) -> tuple[dict[str, i
         (weeks, users)
         for weeks in week_runs(stale)
         for users in stays.ranges_within(
-            mondays[weeks.start], mondays[weeks.stop] + ceil(longest_s), job.context.defaultParallelism
+            mondays[weeks.start] - ceil(longest_s),
+            mondays[weeks.stop] + ceil(longest_s),
+            job.context.defaultParallelism,
         )
         if users.files
     ]
 
     def write(task: tuple[range, UserRange]) -> dict[str, int]:
         weeks, users = task
-        trips, written = trips_between(in_order(users.read()), config), dict[str, int]()
+        rows, written = in_order(users.read(coded=["region"])), dict[str, int]()
+        trips = trips_between(stays_array(rows), rows["region"], paces, timeline, config)
         leaves = np.searchsorted(mondays, seconds(trips["start"]), "right") - 1
         for week in weeks:
             if len(own := trips.filter(leaves == week)):

@@ -15,6 +15,7 @@ from citytide.conf.tables.records import Located
 from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.input_rdd import task_count
 from citytide.jobs.inputs.pois import map_pois
+from citytide.jobs.shared.gaps import read_gaps
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.packed_trips import trip_input
 from citytide.jobs.spark.shuffle import blocks_of, exchange
@@ -112,14 +113,16 @@ def _trip_ends(job: Job, regions: pa.Array, lattice: Lattice) -> RDD:
     timeline, ordinary = days.timeline, days.covered.any(axis=1)
     unusual = (days.observed.any(axis=1) & ~ordinary & ordinary.any()).repeat(24)
     unusual[list(days.outages)] = True
+    gaps = read_gaps(job, regions, days, job.config.trip_sources[0])
 
     def ends(rows: pa.Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         start, end, count = seconds(rows["start"]), seconds(rows["end"]), filled(rows["count"], 1)
         for side, own, other in (("origin", start, end), ("destination", end, start)):
             time, region = np.where(own == NO_TIME, other, own), positions_in(rows[side], regions)
             hour = timeline.slots_of(np.maximum(time, timeline.origin)) // 2
-            kept = (time != NO_TIME) & (region >= 0) & ~unusual[hour]
+            amount = count * gaps.weights(region, hour)
+            kept = (time != NO_TIME) & (region >= 0) & ~unusual[hour] & (amount > 0)
             lon, lat = (filled(rows[f"{side}_{axis}"], np.nan)[kept] for axis in ("lon", "lat"))
-            yield lattice.ends(region[kept], lon, lat, hour[kept] % WEEK_HOURS, count[kept]), time[kept]
+            yield lattice.ends(region[kept], lon, lat, hour[kept] % WEEK_HOURS, amount[kept]), time[kept]
 
     return table_rdd(job, "trips", prefix=job.config.trip_sources[0]).flatMap(lambda part: ends(part[1]))

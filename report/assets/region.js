@@ -2,7 +2,8 @@
 "use strict";
 
 const DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
-const DAY_INKS = ["#9ECAE1", "#6BAED6", "#3182BD", "#08519C", "#08264F", "#E69F00", "#D55E00"];
+const WORKING_INKS = ["#9ECAE1", "#6BAED6", "#3182BD", "#08519C", "#08264F", "#6A51A3", "#3F007D"];
+const WEEKEND_INKS = ["#E69F00", "#D55E00", "#8C2D04"];
 const HOURS = [...Array(24).keys()];
 const [WITHHELD, NOT_COVERED] = [-1, -2];
 const percent = (value) => (value === 100 ? ">99%" : value >= 0 ? `${value}%` : "");
@@ -39,8 +40,10 @@ class RegionPanel {
   constructor({ places, minCount }) {
     Object.assign(this, { places, minCount });
     const title = places.crowds ? `People present by hour, to the nearest ${minCount}` : "Trip ends by hour, in % of those shown";
-    this.curves = new DailyCurves("curves", title, DAYS, DAY_INKS);
-    const days = ["Mon–Fri", "Sat–Sun"];
+    const [working, weekend] = [[...WORKING_INKS], [...WEEKEND_INKS]];
+    const inks = DAYS.map((_, day) => (places.weekend?.includes(day) ? weekend : working).shift());
+    this.curves = new DailyCurves("curves", title, DAYS, inks);
+    const days = ["Working days", "Weekends"];
     this.net = new DailyCurves("net", "Arrivals less departures, in % of the trip ends shown", days, ["#08519C", "#E69F00"]);
   }
 

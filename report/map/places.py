@@ -7,7 +7,7 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
-from citytide.conf.tables.aggregates import DAY_SETS
+from citytide.conf.tables.aggregates import DAY_SETS, Days
 from citytide.storage.features.hourly_flows import hourly_flows
 from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.weeks import usual_week
@@ -25,7 +25,7 @@ _CROWDS = {
     "brief_visiting": "Visitors, briefly",
 }
 _THEMES = 5
-_DAY_TYPES = DAY_SETS[7:9]
+_DAY_TYPES: tuple[Days, ...] = ("working", "weekend")
 
 
 def current_allocation(config: Config, store: Store) -> TowerAllocation:
@@ -45,6 +45,7 @@ def describe_places(config: Config, store: Store) -> tuple[GeoDataFrame, dict[st
     if store.manifest("flows"):
         net = _net_flows(store, allocation, support)[listed]
         details["net"] = np.where(np.isnan(net), np.array(None), np.nan_to_num(net).astype(int)).ravel().tolist()
+    details["weekend"] = support.weekend
     regions = allocation.regions[listed]
     if store.manifest("pois"):
         pois = store.read("pois").to_pandas().sort_values("count", ascending=False, kind="stable")
@@ -58,9 +59,10 @@ def _curves(
     store: Store, allocation: TowerAllocation, support: Support, listed: np.ndarray, min_count: int
 ) -> dict[str, Any]:
     """By hour of the usual week: people present, or else thousandths of the region's trip ends."""
-    week = usual_week(store, allocation.regions["region"])
+    week = usual_week(store, allocation.regions["region"], by_weekday=True)
     seen = week.weeks.reshape(168, -1)
-    is_covered = seen.sum(axis=1) > 0
+    is_covered = week.is_seen.reshape(-1, *seen.shape).max(axis=2)
+    is_covered = ~allocation.mostly(~is_covered, week.support)[listed] & seen.any(axis=1)
 
     def by_slot(name: str) -> np.ndarray:
         return week.sums[:, week.channels.index(name)].reshape(-1, *seen.shape).astype(float)
@@ -84,7 +86,7 @@ def _curves(
 
 
 def _net_flows(store: Store, allocation: TowerAllocation, support: Support) -> np.ndarray:
-    """By hour of Monday to Friday, then of the weekend: arrivals less departures, in thousandths of both."""
+    """By hour of working days, then of the weekend: arrivals less departures, in thousandths of both."""
     both = []
     for days in _DAY_TYPES:
         arrivals, departures, covered = hourly_flows(store, allocation.regions["region"], days)

@@ -1,6 +1,5 @@
 """What may be published of each region, by the people that the `support` table finds behind it."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from geopandas import GeoDataFrame
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
 from citytide.conf.tables import SCHEMAS
-from citytide.conf.tables.aggregates import DAY_SETS, SupportMetadata
+from citytide.conf.tables.aggregates import DAY_SETS, Days, SupportMetadata
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.columns import positions_in
 
@@ -70,7 +69,7 @@ class Support:
 
     @cached_property
     def is_backed(self) -> np.ndarray:
-        """Its stays, or without signalling its trips, taken together and from Monday to Friday."""
+        """Its stays, or without signalling its trips, taken together and on working days."""
         return self._column("is_backed")
 
     @cached_property
@@ -83,25 +82,30 @@ class Support:
         return self._column("days_backed", len(DAY_SETS))
 
     @property
+    def weekend(self) -> list[int]:
+        """The weekdays that are of the weekend in every week."""
+        return self._always("weekend") if self._metadata.weekends else []
+
+    @property
     def may_label(self) -> np.ndarray:
         """Without ids few places would be backed, so a label needs only trips that are unlike one person's routine."""
         return self.is_backed | (self._column("is_varied") & (not self._metadata.has_ids))
 
-    def may_label_trips(self, weekdays: Collection[int]) -> np.ndarray:
-        """The same, for a label that rests on the trips of these weekdays."""
-        is_backed = self._days_backed[:, _sets_for(weekdays)].sum(axis=1) > 0
+    def may_label_trips(self, weekdays: Days) -> np.ndarray:
+        """The same, for a label that rests on the trips of these days."""
+        is_backed = self._days_backed[:, self._sets_for(weekdays)].sum(axis=1) > 0
         return is_backed | (self._column("is_varied") & (not self._metadata.trips_have_ids))
 
-    def backed_until(self, group: np.ndarray, weekdays: Collection[int]) -> np.ndarray:
+    def backed_until(self, group: np.ndarray, weekdays: Days) -> np.ndarray:
         """Group × hour: the least hour up to which a span that begins then is backed by the group's trips, or 25.
 
         `group` numbers each region's group from 0. People who use several of its regions must not count twice, so a
         span takes either the weights of all of them, or a whole run of one.
         """
-        weights = self._column("weights", 168).reshape(-1, 7, 24)[:, sorted(set(weekdays))].sum(axis=1, dtype=float)
+        weights = self._column("weights", 168).reshape(-1, 7, 24)[:, self._always(weekdays)].sum(axis=1, dtype=float)
         before = np.pad(pd.DataFrame(weights).groupby(group).sum().to_numpy().cumsum(axis=1), ((0, 0), (1, 0)))
         until = (before[:, None, :] - before[:, :24, None] < self._min_count).sum(axis=2)
-        for days in _sets_for(weekdays):
+        for days in self._sets_for(weekdays):
             region, hour = np.nonzero(self.runs[:, days] >= 0)
             ends = np.zeros((len(group), 24), np.int8)
             np.maximum.at(ends, (region, self.runs[region, days, hour]), hour + 1)
@@ -109,8 +113,17 @@ class Support:
             np.minimum.at(until, group, np.where(ends > 0, ends, 25))
         return np.minimum.accumulate(until[:, ::-1], axis=1)[:, ::-1]
 
+    def _always(self, days: Days) -> list[int]:
+        """The weekdays that are among these days in every week."""
+        if not isinstance(days, str):
+            return sorted(set(days))
+        return [day for day in range(7) if all((day in own) == (days == "weekend") for own in self._metadata.weekends)]
 
-def _sets_for(weekdays: Collection[int]) -> list[int]:
-    """The set of just these days, or else those that lie within them."""
-    same = [index for index, days in enumerate(DAY_SETS) if set(days) == set(weekdays)]
-    return same or [index for index, days in enumerate(DAY_SETS) if set(days) <= set(weekdays)]
+    def _sets_for(self, days: Days) -> list[int]:
+        """The set of just these days, or else those that lie within them."""
+        if isinstance(days, str):
+            return [DAY_SETS.index(days)]
+        resting = {day for own in self._metadata.weekends for day in own}
+        sets = [*({day} for day in range(7)), set(range(7)) - {*self._always("weekend")}, resting, set(range(7))]
+        same = [index for index, own in enumerate(sets) if own == set(days)]
+        return same[-1:] or [index for index, own in enumerate(sets) if own and own <= set(days)]

@@ -31,7 +31,13 @@ class WantedColumns:
                 continue
             parts = entry if isinstance(entry, list | tuple) else [entry]
             given[role] = tuple(Fixed(part.value) if isinstance(part, Constant) else part for part in parts)
-            most = 2 if role in TIMES else 1 if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday"} else 99
+            most = (
+                2
+                if role in TIMES
+                else 1
+                if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday", "azimuth"}
+                else 99
+            )
             if role not in INPUTS[name].all:
                 raise CitytideError(f"{name} has no role `{role}`. Its roles are {', '.join(INPUTS[name].all)}.")
             if not 0 < len(parts) <= most or (role == "geometry" and len(parts) not in (1, *range(6, 100, 2))):

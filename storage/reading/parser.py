@@ -61,6 +61,8 @@ class Parser:
             return self.timestamps(*columns)
         if role in AMOUNTS:
             return scalars.amounts(columns[0], self.decimal)
+        if role == "azimuth":
+            return scalars.numbers(columns[0], self.decimal)
         if role in _CODES:
             return _CODES[role](columns[0])
         if len(columns) == 1 and (role in PERSONAL or (role, self.name) == ("tower", "signalling")):

@@ -25,6 +25,7 @@ _EXPECTED = {
     **dict.fromkeys(TIMES, "a time (`time_format` names an unusual one)"),
     **dict.fromkeys(COORDINATES, "a coordinate on the globe"),
     **dict.fromkeys(AMOUNTS, "a number of zero or more"),
+    "azimuth": "degrees clockwise from north, or empty for an antenna that serves all round",
     "occupied": "0 or 1",
     "weekday": "a weekday from 0 (Monday) to 6",
     "hour": "an hour from 0 to 23",

@@ -28,7 +28,9 @@ class Clusters:
     sites: np.ndarray
     scaled: np.ndarray  # clusters × hours
 
-    signature = Signature({"region": "string", "hour": "long", "arrivals": "double", "departures": "double"}, LABELS)
+    signature = Signature(
+        {"region": "string", "hour": "long", "arrivals": "double", "departures": "double", "weight?": "double"}, LABELS
+    )
 
     @classmethod
     def of(
@@ -49,7 +51,7 @@ class Clusters:
         site, regions = pd.factorize(rows["region"])
         sums = np.zeros((2, len(regions), 24))
         for total, column in zip(sums, ("arrivals", "departures"), strict=True):
-            np.add.at(total, (site, rows["hour"].to_numpy()), rows[column].to_numpy())
+            np.add.at(total, (site, rows["hour"].to_numpy()), (rows[column] * rows.get("weight", 1)).to_numpy())
         curves = self.on_own_scale(Curves(sums[0], sums[1], np.arange(24), np.ones(24)))
         active = np.flatnonzero((curves.arrivals + curves.departures).any(axis=1))
         labels = self.assign(curves.of(active), 0)[["label", "confidence"]].set_index(active)

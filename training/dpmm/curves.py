@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from citytide.conf.tables.aggregates import Days
 from citytide.storage.features.hourly_flows import hourly_flows
 from citytide.storage.store import Store
 from citytide.training.dpmm.naming import can_name
@@ -23,7 +24,7 @@ class Curves:
     hours: np.ndarray
     days: np.ndarray
     given_unit: np.ndarray | None = None  # a registered model's, in place of these sites' own
-    weekdays: tuple[int, ...] = (0, 1, 2, 3, 4)
+    weekdays: Days = "working"
 
     def of(self, sites: np.ndarray) -> "Curves":
         return replace(self, arrivals=self.arrivals[sites], departures=self.departures[sites])
@@ -77,8 +78,8 @@ class Curves:
 
 
 def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None) -> Curves:
-    """By default of Monday to Friday, or of all days where those have no morning."""
-    used = tuple(weekdays or range(5))
+    """By default of working days, or of all days where those have no morning."""
+    used: Days = tuple(weekdays) if weekdays else "working"
     arrivals, departures, days = hourly_flows(store, regions, used)
     hours = np.flatnonzero(days)
     if weekdays is None and not can_name(hours):

@@ -15,6 +15,7 @@ from citytide.training.fusion.model import CONTEXTS, City
 from citytide.training.fusion.reasons import kind_of
 from citytide.training.outcome import Run
 from citytide.training.scoring import held_out_probabilities, score
+from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
 _FOREST = {"n_estimators": 100, "class_weight": "balanced", "min_samples_leaf": 3}
 
@@ -22,7 +23,7 @@ _FOREST = {"n_estimators": 100, "class_weight": "balanced", "min_samples_leaf": 
 def forest_run(week: UsualWeek, labelled: Labelled, seed: int) -> Run:
     hours = week.sums[labelled.rows, : 1 if week.counts_people else 2]
     hours = hours.reshape(*hours.shape[:3], 24, -1).sum(axis=4)
-    x = np.hstack([days.sum(axis=2).reshape(len(hours), -1) for days in (hours[:, :, :5], hours[:, :, 5:])])
+    x = np.hstack([hours[:, :, days].sum(axis=2).reshape(len(hours), -1) for days in (WORKING_DAYS, WEEKEND)])
     forest = partial(RandomForestClassifier, **_FOREST, random_state=seed, n_jobs=-1)
     # Rounded, since threads add the trees up in any order.
     probabilities = held_out_probabilities(labelled, forest, x / x.sum(axis=1, keepdims=True).clip(1e-9)).round(9)

@@ -12,6 +12,7 @@ from citytide.conf.methods.fusion import Change
 from citytide.storage.features.weeks import read_weeks
 from citytide.storage.store import Store
 from citytide.training.fusion.evidence import Evidence
+from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
 _WINDOWS = 6  # of a day
 _LEAST_COVERAGE = 0.7
@@ -95,20 +96,30 @@ def _moderated(variance: np.ndarray, freedom: int, volume: np.ndarray) -> tuple[
 
 
 def _weekly_counts(store: Store, evidence: Evidence) -> dict[date, np.ndarray]:
-    """For each week that is nearly whole, region × cell: people present, or arrivals and departures, by part of day."""
-    assert evidence.week
-    channels, weeks = 1 if evidence.week.counts_people else 2, dict[date, np.ndarray]()
+    """For each week that is nearly whole, region × cell: people present, or arrivals and departures, by part of day.
+
+    What a week doesn't cover of a region is the region's usual value, so no gap can pass for a change.
+    """
+    usual = evidence.week
+    assert usual
+    channels, weeks, coverage = 1 if usual.counts_people else 2, dict[date, np.ndarray](), dict[date, np.ndarray]()
+    mean = evidence.unshared / usual.weeks.clip(1)
 
     def cells(values: np.ndarray) -> np.ndarray:
         days = values.reshape(*values.shape[:-1], _WINDOWS, -1).sum(axis=-1)
-        return np.stack([days[..., :5, :].sum(axis=-2), days[..., 5:, :].sum(axis=-2)], axis=-2)
+        return np.stack([days[..., part, :].sum(axis=-2) for part in (WORKING_DAYS, WEEKEND)], axis=-2)
 
     for week in read_weeks(store, evidence.regions["region"]):
-        coverage = cells(week.covered) / cells(np.ones_like(week.covered))
-        if week.covered.mean() >= _LEAST_COVERAGE and coverage.all():
-            own = (cells(week.x[:, :channels] * week.covered) / coverage).reshape(len(week.region), -1)
-            weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
-    return {monday: evidence.allocation(counts) * evidence.spread[:, None] for monday, counts in weeks.items()}
+        coverage[week.monday] = week.covered.max(axis=0) | coverage.get(week.monday, False)
+        own = cells(np.where(week.covered[:, None], week.x[:, :channels], mean[week.region])).reshape(
+            len(week.region), -1
+        )
+        weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
+    return {
+        monday: evidence.allocation(counts) * evidence.spread[:, None]
+        for monday, counts in weeks.items()
+        if coverage[monday].mean() >= _LEAST_COVERAGE
+    }
 
 
 def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[date]]:

@@ -30,6 +30,7 @@ class Evidence:
     allocation: TowerAllocation
     spread: np.ndarray  # how many times more people stand behind a region's shape than its share of them
     week: UsualWeek | None
+    unshared: np.ndarray  # its sums of people present, or of arrivals and departures, where they were counted
     profiles: dict[str, np.ndarray]
     links: dict[str, csr_array]  # by kind, from origin to destination, between where people were counted
     pois: pd.DataFrame
@@ -54,9 +55,9 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     if "region_weeks" in tables:
         week = usual_week(store, ids)
         support, people = week.support, week.counts_people
-        week = replace(week, sums=allocation(week.sums))
+        unshared, week = week.sums[:, : 1 if people else 2].copy(), replace(week, sums=allocation(week.sums))
     else:
-        support, people = backing.events, False
+        support, people, unshared = backing.events, False, np.empty(0)
     # A share of a tower is as well known as the tower: what counts is who stands behind the shape, not its size.
     spread = 1 / allocation((support > 0).astype(float)).clip(1e-9, 1)
     listed = allocation.listed(config, backing)
@@ -76,7 +77,19 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     if not people and np.isfinite(backing.people).any():
         rule += f" or {config.privacy.min_count} people"
     return Evidence(
-        regions, allocation, spread, week, profiles, links, pois, enough, listed, public, config.privacy.min_count, rule
+        regions,
+        allocation,
+        spread,
+        week,
+        unshared,
+        profiles,
+        links,
+        pois,
+        enough,
+        listed,
+        public,
+        config.privacy.min_count,
+        rule,
     )
 
 

@@ -14,6 +14,7 @@ from citytide.storage.features.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.neighbours import SCALES, WHEN, Neighbours
 from citytide.udfs.aggregates.crowds import RADIUS_EDGES_M
+from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
 Groups = dict[str, pd.DataFrame]  # a name is a kind of signal, and perhaps a colon and a part of it
 
@@ -97,7 +98,7 @@ def _curves(week: UsualWeek) -> tuple[pd.DataFrame, pd.DataFrame]:
     def binned(values: np.ndarray) -> np.ndarray:
         rolled = np.roll(values.reshape(*values.shape[:-2], -1), -_DAY_BEGINS * slots // 24, axis=-1)
         days = rolled.reshape(*values.shape[:-1], 24 // _BIN_HOURS, -1).sum(axis=-1)
-        return np.concatenate([days[..., :5, :].sum(axis=-2), days[..., 5:, :].sum(axis=-2)], axis=-1)
+        return np.concatenate([days[..., part, :].sum(axis=-2) for part in (WORKING_DAYS, WEEKEND)], axis=-1)
 
     # As if every slot had been covered equally often, so that another period gives the same shape.
     seen = binned(week.weeks)

@@ -22,7 +22,7 @@ from citytide.training.fusion.mapping import Scene, chances, fit_folds, judged, 
 from citytide.training.fusion.model import Known, Model, fit
 from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
-from citytide.training.fusion.zones import dissolved, zone_numbers
+from citytide.training.fusion.zones import dissolved, zones_of
 from citytide.training.outcome import LABELS, Outcome, Run, Signature, progress
 from citytide.training.reuse import classified
 from citytide.training.scoring import score
@@ -120,14 +120,16 @@ def _outcome(
     config: Config, store: Store, scene: Scene, found: pd.DataFrame, runs: list[Run], notes: list[str]
 ) -> Outcome:
     evidence, regions = scene.evidence, scene.evidence.regions
-    zone = pd.array(zone_numbers(regions.geometry.to_numpy(), found["label"].to_numpy()), "Int64")
+    road_m = config.regions.reach_m * bool(config.regions.path)
+    numbers, outlines = zones_of(regions.geometry.to_numpy(), found["label"].to_numpy(), road_m)
+    zone = pd.array(numbers, "Int64")
     zone[zone < 0] = pd.NA
     found = found.assign(
         given_label=given_labels(config, store, regions["region"]), held_out=found.get("held_out", False), zone=zone
     )
     suggested, changes = to_label(scene, found, config.fusion.suggestions), find_changes(store, evidence, config.change)
     tables = {
-        "zones": dissolved(config, store, evidence, found),
+        "zones": dissolved(config, store, evidence, found, outlines),
         "change": regions[["region", "geometry"]].merge(changes.rows, on="region"),
         "to_label": suggested,
     }

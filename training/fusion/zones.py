@@ -10,33 +10,50 @@ from citytide.storage.privacy.suppression import withhold
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.fusion.evidence import Evidence
+from citytide.udfs.geo.distance import metres_per_degree
 
 _COUNTS = ("people", "residents", "workers")
-_SLIVER_DEGREES = 2e-5
+_SLIVER_M = 4.0  # drawn polygons never quite meet
+_NECK_M = 0.1
 
 
-def zone_numbers(shapes: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Regions of one label that share an edge get one number, and unknown ones -1."""
-    zone, inside = np.full(len(label), -1), shapely.point_on_surface(shapes)
+def zones_of(shapes: np.ndarray, label: np.ndarray, road_m: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Regions of one label that share an edge, or face each other across a road up to that wide, form a zone.
+
+    Returns each region's zone, or -1 for an unknown one, and each zone's shape, with the roads inside it.
+    """
+    zone, outlines = np.full(len(label), -1), [np.empty(0, object)]
+    if not len(label):
+        return zone, outlines[0]
+    scale, gap = metres_per_degree(shapely.bounds(shapes)[:, :2]), max(road_m, _SLIVER_M)
+    metric = shapely.transform(shapes, lambda xy: xy * scale)
     for name in np.unique(label[label != UNKNOWN]):
         own = np.flatnonzero(label == name)
-        point, part = shapely.STRtree(shapely.get_parts(shapely.union_all(shapes[own]))).query_nearest(inside[own])
-        zone[own[point]] = zone.max() + 1 + np.unique(part, return_inverse=True)[1]
-    return zone
+        land = shapely.union_all(metric[own])
+        whole = shapely.union_all(shapely.buffer(shapely.get_parts(land), gap / 2, join_style="mitre"))
+        whole = whole.buffer(-gap / 2, join_style="mitre")
+        if road_m:  # a narrow parcel of another use is no road
+            others = metric[label != name]
+            between = shapely.STRtree(others).query(shapely.get_parts(whole.buffer(-_NECK_M)), "intersects")[1]
+            whole = whole.difference(shapely.union_all(others[np.unique(between)]))
+        parts = shapely.get_parts(whole.union(land).buffer(-_NECK_M, join_style="mitre"))  # corners don't join
+        point, part = shapely.STRtree(parts).query_nearest(shapely.point_on_surface(metric[own]), all_matches=False)
+        used, number = np.unique(part, return_inverse=True)
+        zone[own[point]] = zone.max() + 1 + number
+        outlines.append(shapely.buffer(parts[used], _NECK_M, join_style="mitre"))
+    return zone, shapely.transform(np.concatenate(outlines), lambda xy: xy / scale)
 
 
-def dissolved(config: Config, store: Store, evidence: Evidence, labelled: pd.DataFrame) -> GeoDataFrame:
+def dissolved(
+    config: Config, store: Store, evidence: Evidence, labelled: pd.DataFrame, outlines: np.ndarray
+) -> GeoDataFrame:
     """`labelled` has each region's `zone`, `label` and `confidence`. Counts of people come from signalling alone."""
     regions = evidence.regions.assign(
         **labelled[["zone", "label", "confidence"]], **_head_counts(config, store, evidence)
     )
     how = {"label": "first", "confidence": "mean", "region": "size", **dict.fromkeys(("km2", *_COUNTS), "sum")}
-    zones = regions.dropna(subset="zone").dissolve("zone", how, as_index=False).rename(columns={"region": "regions"})
-    # Drawn polygons never quite meet, and would leave slivers inside a zone.
-    closed = zones.geometry.to_numpy()
-    for step in (_SLIVER_DEGREES, -_SLIVER_DEGREES):
-        closed = shapely.buffer(closed, step, join_style="mitre")
-    zones = zones.set_geometry(closed, crs=zones.crs).assign(
+    zones = regions.groupby("zone", as_index=False).agg(how).rename(columns={"region": "regions"})
+    zones = GeoDataFrame(zones, geometry=outlines, crs=regions.crs).assign(
         **{name: withhold(zones[name], config.privacy.min_count) for name in _COUNTS}
     )
     for name, peak in _at_once(evidence, labelled["zone"]).items():  # or ids that change would pass for people

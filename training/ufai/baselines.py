@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from citytide.training.estimators import Pairs, as_arrays
 from citytide.training.folds import one_to_a_core
 from citytide.training.scoring import balanced_weights, class_probabilities, macro_f1
-from citytide.training.ufai.weeks import WEEKEND, WORKING_DAYS
+from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
 Split = tuple[np.ndarray, np.ndarray]  # masks of the rows to fit on and to check on
 

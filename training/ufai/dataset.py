@@ -12,7 +12,7 @@ from citytide.conf.tables.aggregates import WeeksMetadata
 from citytide.storage.datasets.petastorm_adapter import Batch, read_batches
 from citytide.storage.store import Store
 from citytide.training.ufai.weeks import Weeks
-from citytide.udfs.aggregates.week_sums import TensorShape
+from citytide.udfs.aggregates.week_sums import TensorShape, with_weekend_last
 
 TABLE = "region_weeks"
 _BATCH_ROWS = 2048
@@ -91,5 +91,7 @@ class Dataset:
         if parts:
             batch = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             batch["region"] = self._ids.get_indexer(batch["region"])
+            for name in ("x", "covered"):
+                batch[name] = with_weekend_last(batch[name], batch.get("weekend"), self.layout.slots)
             if (listed := batch["region"] >= 0).any():
                 yield batch if listed.all() else {name: column[listed] for name, column in batch.items()}

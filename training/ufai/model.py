@@ -12,7 +12,7 @@ from citytide.storage.results import UNKNOWN
 from citytide.training.folds import by_members
 from citytide.training.outcome import LABELS, Signature
 from citytide.training.ufai.weeks import Votes, Weeks
-from citytide.udfs.aggregates.week_sums import TensorShape
+from citytide.udfs.aggregates.week_sums import TensorShape, with_weekend_last
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class WeekModel:
     classes: list[str]
     members: list[Callable[[np.ndarray], np.ndarray]]  # from inputs to probabilities; member i never saw fold i
 
-    signature = Signature({"x": "any", "covered": "any", "region?": "string"}, LABELS)
+    signature = Signature({"x": "any", "covered": "any", "region?": "string", "weekend?": "long"}, LABELS)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`label` and `confidence` for rows with `x` and `covered`. Rows that share a `region` vote together."""
@@ -32,6 +32,8 @@ class WeekModel:
                 f"This model takes {shape} counts a week and these rows have {x.shape[1]}. "
                 "Give it weeks made from the same kind of input."
             )
+        weekend = rows["weekend"].to_numpy() if "weekend" in rows else None
+        x, covered = (with_weekend_last(values, weekend, self.layout.slots) for values in (x, covered))
         region = pd.factorize(rows["region"])[0] if "region" in rows else np.arange(len(rows))
         weeks, votes = Weeks(self.layout, region.max() + 1), Votes(region.max() + 1, len(self.classes))
         weeks.observe(region, x, covered)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from citytide.udfs.aggregates.week_sums import TensorShape, WeekSums, add_rows
-
-WORKING_DAYS, WEEKEND = slice(0, 5), slice(5, 7)
+from citytide.udfs.aggregates.week_sums import TensorShape, WeekSums
 
 
 class Weeks(WeekSums):
@@ -13,7 +11,6 @@ class Weeks(WeekSums):
     def __init__(self, layout: TensorShape, regions: int, counts_people: bool = False) -> None:
         super().__init__(layout, regions, counts_people)
         self.best_coverage = 0.0
-        self._seen = np.zeros((regions, 2, 7, layout.slots), np.float32)
 
     def observe(
         self, region: np.ndarray, x: np.ndarray, covered: np.ndarray, support: np.ndarray | float = 0
@@ -21,7 +18,6 @@ class Weeks(WeekSums):
         """Returns each row's coverage, for `usable`."""
         valid = self.layout.valid(covered)
         self.add(region, x, valid, support)
-        add_rows(self._seen, region, valid)
         coverage = self._coverage(x, valid)
         self.best_coverage = max(self.best_coverage, coverage.max(initial=0))
         return coverage
@@ -45,25 +41,13 @@ class Weeks(WeekSums):
         """Counts in which what the data doesn't cover is the region's usual value, so that no gap passes for quiet."""
         counts = x.reshape(-1, *self.layout.shape).astype(np.float32)
         gaps = ~valid.all(axis=(1, 2, 3))
-        usual = _gap_filler(self.sums[region[gaps]], self.layout.by_channel(self._seen[region[gaps]]))
-        counts[gaps] = np.where(self.layout.by_channel(valid[gaps]), counts[gaps], usual)
+        counts[gaps] = np.where(self.layout.by_channel(valid[gaps]), counts[gaps], self.usual(region[gaps]))
         return counts
 
     def _coverage(self, x: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """The share of each row's slots that is covered, or 0 if nobody came in them."""
         somebody = (x.reshape(-1, *self.layout.shape) > 0)[:, ~self.layout.histograms].any(axis=1) & valid[:, 0]
         return valid[:, 0].mean(axis=(1, 2)) * somebody.any(axis=(1, 2))
-
-
-def _gap_filler(sums: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """The mean of the same slot on the same weekday; failing that on like days, on any day, or of all slots."""
-
-    def mean(days: slice, axis: tuple[int, ...], otherwise: np.ndarray | float) -> np.ndarray:
-        total, count = (values[:, :, days].sum(axis=axis, keepdims=True) for values in (sums, seen))
-        return np.where(count > 0, total / np.maximum(count, 1), otherwise)
-
-    any_day = mean(slice(7), (2,), mean(slice(7), (2, 3), 0.0))
-    return np.concatenate([mean(days, (), mean(days, (2,), any_day)) for days in (WORKING_DAYS, WEEKEND)], axis=2)
 
 
 class Votes:

@@ -4,6 +4,8 @@ A stay adds one at its first slot and takes one away after its last, so its leng
 Ours: a tie goes to long and to local, and long is judged week by week.
 """
 
+from typing import Any
+
 import numpy as np
 
 from citytide.udfs.aggregates.increments import INCREMENT
@@ -19,7 +21,9 @@ _PEOPLE = 0  # the first channel is the sum of four others, so its first cell is
 RADIUS_EDGES_M = np.geomspace(100, 100_000, SLOTS - 1)
 
 VISIT = np.dtype([("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8"), ("region", "i8")])
-PERSON = np.dtype([("home", "i8"), ("work", "i8"), ("local", "i8"), ("home_lon", "f8"), ("home_lat", "f8")])
+PERSON = np.dtype(
+    [("home", "i8"), ("work", "i8"), ("local", "i4"), ("machine", "i4"), ("home_lon", "f8"), ("home_lat", "f8")]
+)
 
 
 @kernel
@@ -27,17 +31,20 @@ def crowd_increments(
     stays: np.ndarray,
     bounds: np.ndarray,
     people: np.ndarray,
-    period_of_day: np.ndarray,
+    begins: np.ndarray,
     long_s: int,
     timeline: Timeline,
 ) -> np.ndarray:
-    """`stays` are by user and time, `people` is user × period, and a region is a number, or -1."""
-    pieces, piece_bounds = _split_at_midnight(stays, bounds, timeline)
+    """`stays` are by user and time, `people` is user × period, and a region is a number, or -1.
+
+    `begins` has the instant at which each period after the first begins.
+    """
+    pieces, piece_bounds = _split_at_midnight(stays, bounds, people, begins, timeline)
     out, count = np.empty(19 * len(pieces), INCREMENT), 0  # two spells of four crowds, two radii, one person
     for user in range(len(bounds) - 1):
         own = pieces[piece_bounds[user] : piece_bounds[user + 1]]
-        count = _add_radii(out, count, own, people[user], period_of_day, timeline)
-        count = _add_presence(out, count, own, people[user], period_of_day, long_s, timeline)
+        count = _add_radii(out, count, own, people[user], begins, timeline)
+        count = _add_presence(out, count, own, people[user], begins, long_s, timeline)
     return out[:count]
 
 
@@ -53,7 +60,10 @@ def finish(sums: np.ndarray, timeline: Timeline, first_week: int) -> tuple[np.nd
 
 
 @kernel
-def _split_at_midnight(stays: np.ndarray, bounds: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+def _split_at_midnight(
+    stays: np.ndarray, bounds: np.ndarray, people: np.ndarray, begins: np.ndarray, timeline: Timeline
+) -> tuple[np.ndarray, np.ndarray]:
+    """Leaves out machines."""
     total = 0
     for i in range(len(stays)):
         total += day_of(timeline, stays[i].end - 1) - day_of(timeline, stays[i].start) + 1
@@ -64,9 +74,14 @@ def _split_at_midnight(stays: np.ndarray, bounds: np.ndarray, timeline: Timeline
                 pieces[count] = stays[i]
                 pieces[count].start = max(stays[i].start, timeline.day_start[day])
                 pieces[count].end = min(stays[i].end, timeline.day_start[day + 1])
-                count += 1
+                count += not people[user, _period_of(pieces[count], begins)].machine
         piece_bounds[user + 1] = count
     return pieces, piece_bounds
+
+
+@inlined
+def _period_of(piece: np.record, begins: np.ndarray) -> Any:
+    return np.searchsorted(begins, (piece.start + piece.end) // 2, side="right")
 
 
 @inlined
@@ -78,13 +93,13 @@ def _add(out: np.ndarray, count: int, region: int, channel: int, slot: int, amou
 
 @inlined
 def _add_radii(
-    out: np.ndarray, count: int, pieces: np.ndarray, person: np.ndarray, period_of_day: np.ndarray, timeline: Timeline
+    out: np.ndarray, count: int, pieces: np.ndarray, person: np.ndarray, begins: np.ndarray, timeline: Timeline
 ) -> int:
     """Eq. 17–21: for each day, how far a resident's stays lie from home, at most and on average."""
     i = 0
     while i < len(pieces):
         day = day_of(timeline, pieces[i].start)
-        anchors = person[period_of_day[day]]
+        anchors = person[_period_of(pieces[i], begins)]
         farthest, weighted, total_s = 0.0, 0.0, 0
         while i < len(pieces) and pieces[i].start < timeline.day_start[day + 1]:
             piece = pieces[i]
@@ -115,13 +130,13 @@ def _add_presence(
     count: int,
     pieces: np.ndarray,
     person: np.ndarray,
-    period_of_day: np.ndarray,
+    begins: np.ndarray,
     long_s: int,
     timeline: Timeline,
 ) -> int:
     """Eq. 6–16: for each region and week of one person, their crowds and the slots in which they are there."""
     done = np.zeros(len(pieces), np.bool_)
-    present = np.empty(7, np.int64)
+    present, period = np.empty(7, np.int64), np.zeros(7, np.int64)
     for first in range(len(pieces)):
         region = pieces[first].region
         if done[first] or region < 0:
@@ -135,13 +150,15 @@ def _add_presence(
             if piece.region == region:
                 done[i] = True
                 dwell_s += piece.end - piece.start
-                present[day_of(timeline, piece.start) - monday] |= _slots(timeline, piece.start, piece.end)
+                weekday = day_of(timeline, piece.start) - monday
+                present[weekday] |= _slots(timeline, piece.start, piece.end)
+                period[weekday] = _period_of(piece, begins)
         count = _add(out, count, region, _PRESENT, monday * SLOTS + _PEOPLE, 1)
         crowds = 0  # one bit per channel that counts the person in the slot before
         for weekday in range(7):
             if crowds == 0 and present[weekday] == 0:
                 continue
-            anchors = person[period_of_day[monday + weekday]]
+            anchors = person[period[weekday]]
             lives, works = anchors.home == region, anchors.work == region
             kind = (_LONG_LOCAL if dwell_s >= long_s else _BRIEF_LOCAL) + (anchors.local == 0)
             member = (1 << kind) | (lives << _RESIDENTS) | (works << _WORKERS) | ((lives and works) << _BOTH)

@@ -22,16 +22,17 @@ USE = np.dtype(
         ("arriving", "f8"),
         ("weight", "f8"),  # in people: over any set of rows, it adds up to no more than their number
         ("place", "i4"),
-        ("hour", "i2"),  # of the week
+        ("hour", "i2"),  # of the week, and a week later on a day of the weekend
         ("kind", "i2"),
     ]
 )
 PERSON, ANONYMOUS, UNCOUNTED = range(3)
-NO_HOUR = 168
+WEEK_HOURS = 168
+NO_HOUR = 2 * WEEK_HOURS
 _NEXT_TO_NOTHING = 0.02
 _ROUTINE = 2 / 3  # of trip ends, in the busiest two hours of leaving and of arriving
 _LEAST_PARTNERS = 3
-_IN_SET = np.array([[day in days for day in range(8)] for days in DAY_SETS])  # the eighth day is NO_HOUR's
+_IN_SET = np.array([[own in (day % 7, DAY_SETS[7 + day // 7], "all") for day in range(14)] for own in DAY_SETS])
 
 
 class Headcounts(NamedTuple):
@@ -43,7 +44,7 @@ class Headcounts(NamedTuple):
     runs: np.ndarray  # set of days × hour: the number of the backed run of hours that holds it, or -1
     weights: np.ndarray  # by hour of the week
     amount: np.ndarray
-    hourly: np.ndarray  # the amounts by (Monday to Friday, weekend) × (leaving, arriving) × hour
+    hourly: np.ndarray  # the amounts by (working day, weekend) × (leaving, arriving) × hour
 
     @property
     def _has_weekdays(self) -> np.ndarray:
@@ -52,7 +53,7 @@ class Headcounts(NamedTuple):
     @property
     def is_backed_on_weekdays(self) -> np.ndarray:
         """And as a whole. Labels follow the working day, so a weekend's crowd doesn't hide a lone resident."""
-        return self.is_backed & (self.days_backed[:, DAY_SETS.index((0, 1, 2, 3, 4))] | ~self._has_weekdays)
+        return self.is_backed & (self.days_backed[:, DAY_SETS.index("working")] | ~self._has_weekdays)
 
     @property
     def is_varied(self) -> np.ndarray:
@@ -78,7 +79,7 @@ def thinned(uses: np.ndarray, most: int) -> np.ndarray:
     dropped = others["kind"] == PERSON
     for name, value in (("user", 0), ("first", 0), ("last", 0), ("kind", UNCOUNTED)):
         others[name][dropped] = value
-    key = others["place"].astype(np.int64) << 34 | others["user"] << 10 | others["hour"] << 2 | others["kind"]
+    key = others["place"].astype(np.int64) << 35 | others["user"] << 11 | others["hour"] << 2 | others["kind"]
     _, one, row = np.unique(key, return_index=True, return_inverse=True)
     summed = others[one]
     for name in ("leaving", "arriving", "weight"):
@@ -96,7 +97,7 @@ def count_people(uses: np.ndarray, min_count: int, by_hour: bool = True) -> tupl
         np.zeros(size, bool),
         np.zeros((size, sets), bool),
         np.full((size, sets, 24), -1, np.int8),
-        np.zeros((size, NO_HOUR)),
+        np.zeros((size, WEEK_HOURS)),
         np.zeros(size),
         np.zeros((size, 2, 2, 24)),
     )
@@ -124,8 +125,8 @@ def _count(uses: np.ndarray, bounds: np.ndarray, min_count: int, in_set: np.ndar
             ids.made[id_of[i], 1] += own[i].arriving
             counts.amount[place] += own[i].leaving + own[i].arriving
             if own[i].hour < NO_HOUR:
-                counts.weights[place, own[i].hour] += own[i].weight
-                weekend, hour = int(own[i].hour >= 5 * 24), own[i].hour % 24
+                counts.weights[place, own[i].hour % WEEK_HOURS] += own[i].weight
+                weekend, hour = int(own[i].hour >= WEEK_HOURS), own[i].hour % 24
                 counts.hourly[place, weekend, 0, hour] += own[i].leaving
                 counts.hourly[place, weekend, 1, hour] += own[i].arriving
                 starts[hour + 2] += 1

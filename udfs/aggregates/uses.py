@@ -6,7 +6,7 @@ import numpy as np
 
 from citytide.conf.tables.records import ENDS
 from citytide.udfs.aggregates.edges import NOBODY
-from citytide.udfs.aggregates.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE
+from citytide.udfs.aggregates.headcounts import ANONYMOUS, NO_HOUR, PERSON, USE, WEEK_HOURS
 from citytide.udfs.columns import NO_TIME, run_bounds
 from citytide.udfs.time.timeline import SLOTS, Timeline
 
@@ -18,10 +18,13 @@ class Period:
     timeline: Timeline
     span: tuple[int, int]
     covered: np.ndarray  # by hour of the timeline: whether curves take it in
+    is_weekend: np.ndarray  # by day
 
     def hours(self, instants: np.ndarray) -> np.ndarray:
-        hour = self.timeline.slots_of(instants) * 24 // SLOTS
-        return np.where(self.covered[hour], hour % NO_HOUR, NO_HOUR)
+        return self.of_week(self.timeline.slots_of(instants) * 24 // SLOTS)
+
+    def of_week(self, hour: np.ndarray) -> np.ndarray:
+        return np.where(self.covered[hour], hour % WEEK_HOURS + WEEK_HOURS * self.is_weekend[hour // 24], NO_HOUR)
 
     @property
     def days(self) -> int:
@@ -50,12 +53,13 @@ class Lives:
         return at
 
 
-def stay_uses(stays: np.ndarray, lives: Lives, place: np.ndarray, timeline: Timeline) -> np.ndarray:
-    """A stay within one weekend is given Saturday's first hour, and any other Monday's."""
-    first, last = timeline.days_of(stays["start"]), timeline.days_of(stays["end"] - 1)
+def stay_uses(stays: np.ndarray, lives: Lives, place: np.ndarray, period: Period) -> np.ndarray:
+    """A stay within one weekend is given an hour of the weekend, and any other one of a working day."""
+    first, last = period.timeline.days_of(stays["start"]), period.timeline.days_of(stays["end"] - 1)
+    working_before = np.append(0, np.cumsum(~period.is_weekend))
     uses = np.zeros(len(stays), USE)
     uses["user"], uses["leaving"] = stays["user"], stays["end"] - stays["start"]
-    uses["place"], uses["hour"] = place, 5 * 24 * ((first % 7 >= 5) & (first // 7 == last // 7))
+    uses["place"], uses["hour"] = place, WEEK_HOURS * (working_before[last + 1] == working_before[first])
     lives.fill(uses)
     return uses[place >= 0]
 
@@ -90,12 +94,17 @@ def trip_uses(trips: np.ndarray, period: Period | None, lives: Lives | None = No
 
 
 def flow_uses(
-    place: np.ndarray, hour: np.ndarray, departures: np.ndarray, arrivals: np.ndarray, period: Period | None
+    place: np.ndarray,
+    hour: np.ndarray,
+    departures: np.ndarray,
+    arrivals: np.ndarray,
+    period: Period | None,
+    weekend: tuple[int, ...],
 ) -> np.ndarray:
-    """`hour` counts from the period's first Monday, or else within one typical week."""
+    """`hour` counts from the period's first Monday, or else within one typical week with this `weekend`."""
     uses = np.zeros(len(place), USE)
     uses["user"] = uses["first"] = uses["last"] = hour // 24
     uses["place"], uses["leaving"], uses["arriving"], uses["kind"] = place, departures, arrivals, ANONYMOUS
-    uses["hour"] = np.where(period.covered[hour], hour % NO_HOUR, NO_HOUR) if period else hour
+    uses["hour"] = period.of_week(hour) if period else hour + WEEK_HOURS * np.isin(hour // 24, weekend)
     uses["weight"] = (departures + arrivals) / 2 / _TRIPS_A_DAY / (period.days if period else 7)
     return uses

@@ -7,6 +7,11 @@ from citytide.udfs.jit import inlined, kernel
 METRES_PER_DEGREE = 111_195.0
 
 
+def metres_per_degree(lon_lat: np.ndarray) -> np.ndarray:
+    """East and north, around these points."""
+    return np.array([np.cos(np.radians(np.median(lon_lat[:, 1]))), 1]) * METRES_PER_DEGREE
+
+
 @inlined
 def squared_metres(lon1: float, lat1: float, lon2: float, lat2: float) -> float:
     """Squared distance on the plane tangent between the points: within 0.1% of the great circle up to 500 km."""

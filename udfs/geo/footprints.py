@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from citytide.udfs.geo.distance import METRES_PER_DEGREE
+from citytide.udfs.geo.distance import metres_per_degree
 from citytide.udfs.geo.tower_areas import sites_of
 
 _BEAM_DEGREES = 120
@@ -14,7 +14,9 @@ _RAYS, _NEIGHBOURS, _SIDES = 37, 12, 16
 _SAME_SITE_M = 50  # masts this close share their ground, as two networks' do
 _MAX_REACH_M = 3000
 _OVERLAP = 1.15  # along its beam, an antenna wins ground beyond halfway
-_MAX_OFFSET_M = 1000  # people live near a country mast, and its sectors must stay within ping-pong of each other
+# People live near a country mast, and its sectors must stay within ping-pong of each other.
+_SECTOR_OFFSET_M, _ROUND_OFFSET_M = 1000, 150
+_WHOLE_NETWORK = 30  # towers; a shorter list is an extract, which doesn't tell who a tower's neighbours are
 _BLOCK = 10_000  # towers at a time
 
 
@@ -29,6 +31,8 @@ class Footprints:
     masts: np.ndarray  # tower × (lon, lat)
     is_sector: np.ndarray
     tips: np.ndarray  # tower × ray × (east, north), in metres from the mast
+    scale: np.ndarray  # metres per degree
+    max_offset_m: np.ndarray  # of the centre from the mast
 
     @classmethod
     def of(cls, masts: np.ndarray, azimuth: np.ndarray, beam: np.ndarray, range_m: np.ndarray) -> "Footprints":
@@ -36,7 +40,7 @@ class Footprints:
         beam = np.where(np.isnan(azimuth), 360, np.where(beam > 0, beam, _BEAM_DEGREES)).clip(max=360)
         angles = np.radians(np.nan_to_num(azimuth)[:, None] + beam[:, None] * np.linspace(-0.5, 0.5, _RAYS))
         rays = np.stack([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
-        points = masts * _metres_per_degree(masts)
+        points = masts * (scale := metres_per_degree(masts))
         tree = KDTree(points[np.unique(sites_of(masts), return_index=True)[1]])
         reach = np.minimum(tree.query(points, [4])[0][:, 0], _MAX_REACH_M)
         sides = np.array([np.sin(turn := np.arange(_SIDES) * 2 * np.pi / _SIDES), np.cos(turn)])
@@ -49,16 +53,22 @@ class Footprints:
             limit = np.minimum(reach[own, None], _first_wall(rays[own] @ sides, inside[own]))
             limit = np.where(range_m[own, None] > 0, range_m[own, None], limit)
             rays[own] *= np.minimum(limit, _first_wall(rays[own] @ towards.swapaxes(1, 2), halfway))[..., None]
-        return cls(masts, beam < 360, rays)
+        max_offset_m = np.where(beam < 360, _SECTOR_OFFSET_M, _ROUND_OFFSET_M * (len(masts) >= _WHOLE_NETWORK))
+        return cls(masts, beam < 360, rays, scale, max_offset_m)
+
+    def only(self, towers: np.ndarray) -> "Footprints":
+        return Footprints(
+            self.masts[towers], self.is_sector[towers], self.tips[towers], self.scale, self.max_offset_m[towers]
+        )
 
     @property
     def centres(self) -> np.ndarray:
-        """Where a phone that the tower hears is expected: a sector's centroid, and otherwise the mast."""
+        """Where a phone that the tower hears is expected: the footprint's centroid, if that is near the mast."""
         a, b = self.tips[:, :-1], self.tips[:, 1:]
         area = np.abs(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])[..., None]
         offset = (area * (a + b) / 3).sum(axis=1) / area.sum(axis=1)
-        offset *= _MAX_OFFSET_M / np.linalg.norm(offset, axis=1, keepdims=True).clip(_MAX_OFFSET_M)
-        return self.masts + self.is_sector[:, None] * offset / _metres_per_degree(self.masts)
+        offset *= np.minimum(self.max_offset_m / np.linalg.norm(offset, axis=1).clip(1e-6), 1)[:, None]
+        return self.masts + offset / self.scale
 
     @property
     def polygons(self) -> np.ndarray:
@@ -66,11 +76,7 @@ class Footprints:
         outline = np.concatenate(
             [apex, self.tips[:, :-1], np.where(self.is_sector[:, None, None], self.tips[:, -1:], apex)], axis=1
         )
-        return shapely.polygons(self.masts[:, None] + outline / _metres_per_degree(self.masts))
-
-
-def _metres_per_degree(lon_lat: np.ndarray) -> np.ndarray:
-    return np.array([np.cos(np.radians(np.median(lon_lat[:, 1]))), 1]) * METRES_PER_DEGREE
+        return shapely.polygons(self.masts[:, None] + outline / self.scale)
 
 
 def _first_wall(cosines: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from citytide.udfs.columns import filled, positions_in
-from citytide.udfs.geo.distance import metres
+from citytide.udfs.geo.distance import metres, metres_per_degree
 from citytide.udfs.geo.squares import squares_of
 
 REACH_M = 500_000  # from the city's centre; a grid doesn't follow one traveller across the world
@@ -155,15 +155,26 @@ class Hexagons(Tiling):
 
 
 class Polygons(Locator):
-    """Listed polygons. Where two hold a position, the first id in order takes it."""
+    """Listed polygons. Where two hold a position, the first id in order takes it; where none does, the nearest."""
 
-    def __init__(self, ids: pa.Array, polygons: np.ndarray, area: StudyArea, aliases: pa.Table | None = None) -> None:
+    def __init__(
+        self, ids: pa.Array, polygons: np.ndarray, area: StudyArea, aliases: pa.Table | None = None, reach_m: float = 0
+    ) -> None:
         """`aliases` has the columns `alias` and `region`: other names by which users' files may call a region."""
         order = filled(pc.sort_indices(ids), 0)
-        if area:
-            order = order[area.holds(polygons[order])]
-        self.ids, self._polygons = ids.take(order).cast(pa.string()), polygons[order]
-        self._aliases = aliases
+        kept = area.holds(polygons[order]) if area else np.ones(len(order), bool)
+        self.ids, self._polygons = ids.take(order[kept]).cast(pa.string()), polygons[order[kept]]
+        self._left_out, self._aliases, self._reach_m = polygons[order[~kept]], aliases, reach_m
+
+    @cached_property
+    def _metric_tree(self) -> tuple[Any, np.ndarray]:
+        """It ends with the polygons that are left out, whose positions must not go to their neighbours."""
+        import shapely
+
+        scale = metres_per_degree(shapely.bounds(self._polygons)[:, :2])
+        return shapely.STRtree(
+            shapely.transform(np.append(self._polygons, self._left_out), lambda xy: xy * scale)
+        ), scale
 
     @cached_property
     def _tree(self) -> Any:
@@ -185,6 +196,10 @@ class Polygons(Locator):
         inside = shapely.intersects_xy(self._polygons[polygon], points[point, 0], points[point, 1])
         found = np.full(len(points), len(self.ids), np.int32)
         np.minimum.at(found, point[inside], polygon[inside].astype(np.int32))
+        if self._reach_m and len(outside := np.flatnonzero((found == len(self.ids)) & np.isfinite(points).all(axis=1))):
+            tree, scale = self._metric_tree
+            point, polygon = tree.query_nearest(shapely.points(points[outside] * scale), self._reach_m)
+            np.minimum.at(found, outside[point], polygon.astype(np.int32))
         return pa.DictionaryArray.from_arrays(pa.array(found[row], mask=found[row] == len(self.ids)), self.ids)
 
     def resolve(self, ids: pa.Array) -> pa.Array:

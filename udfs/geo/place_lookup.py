@@ -19,7 +19,7 @@ _FOREVER = np.iinfo(np.int64).max
 
 class PlaceLookup:
     def __init__(self, table: pa.Table, role: str, path: str) -> None:
-        """`table` has the columns `role`, lon and lat, and perhaps valid_from and valid_to."""
+        """`table` has the columns `role`, lon and lat, and perhaps valid_from, valid_to and an antenna's roles."""
         for name, missing in (("valid_from", NO_TIME), ("valid_to", _FOREVER)):
             if name not in table.column_names:
                 table = table.append_column(name, pa.repeat(missing, len(table)))
@@ -29,6 +29,13 @@ class PlaceLookup:
         self.names = ids.dictionary
         self.place = filled(ids.indices, -1)
         self.lon, self.lat = filled(table["lon"], np.nan), filled(table["lat"], np.nan)
+        self.azimuth, self.beam, self.range_m = (
+            filled(table[name].cast(pa.float64()), np.nan)
+            if name in table.column_names
+            else np.full(len(table), np.nan)
+            for name in ("azimuth", "beam", "range_m")
+        )
+        self.azimuth = np.where(self.azimuth == -1, np.nan, self.azimuth % 360)  # -1 is how lists say "none"
         self._from, self._to = filled(table["valid_from"], NO_TIME), filled(table["valid_to"], _FOREVER)
         self._bounds = np.searchsorted(self.place, np.arange(len(self.names) + 1))
 
@@ -55,11 +62,17 @@ class PlaceLookup:
         digits = pc.match_substring_regex(self.names, r"^-?\d{1,18}$")
         return _hash_table(filled(pc.if_else(digits, self.names, None).cast(pa.int64()), _NOBODY))
 
-    def positions(self, ids: pa.Array, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Longitude, latitude, and whether the id was listed at that time. The latest entry in force wins."""
+    def positions(
+        self, ids: pa.Array, time: np.ndarray, by_entry: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Longitude, latitude, and the entry in force at that time, or -1. The latest wins.
+
+        `by_entry` has longitudes and latitudes to give in place of the listed ones.
+        """
         place = self.index(ids)
         place.flags.writeable = False  # one compiled signature, whatever the ids' type
-        return _look_up(place, time, self._bounds, self._from, self._to, self.lon, self.lat)
+        lon_lat = np.stack([self.lon, self.lat]) if by_entry is None else by_entry
+        return _look_up(place, time, self._bounds, self._from, self._to, *lon_lat)
 
 
 @inlined
@@ -100,12 +113,12 @@ def _look_up(
     lons: np.ndarray,
     lats: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    lon, lat, known = np.empty(len(place)), np.empty(len(place)), np.zeros(len(place), np.bool_)
+    lon, lat, found = np.empty(len(place)), np.empty(len(place)), np.full(len(place), -1, np.int32)
     for i in range(len(place)):
         lon[i] = lat[i] = np.nan
         if place[i] >= 0:
             for entry in range(bounds[place[i]], bounds[place[i] + 1]):
                 if time[i] == NO_TIME or valid_from[entry] <= time[i] <= valid_to[entry]:
-                    lon[i], lat[i], known[i] = lons[entry], lats[entry], True
+                    lon[i], lat[i], found[i] = lons[entry], lats[entry], entry
                     break
-    return lon, lat, known
+    return lon, lat, found

@@ -1,6 +1,7 @@
 """Home and work (Ling et al. 2022, eq. 4–5): the places with the most time in home hours and in work hours.
 
-Ours: neither is given without enough evidence, work is never the home itself, and night shifts are recognised.
+Ours: neither is given without enough evidence, work is never the home itself, and night shifts and machines
+are recognised.
 """
 
 import numpy as np
@@ -13,8 +14,8 @@ _NIGHT_S = 2 * 3600  # time in one night's home hours that makes it a night spen
 _SHIFT_S = 3.5 * 3600  # longer than an errand
 _WORK_S_PER_WEEK = 4 * 3600
 _NOON_S = 12 * 3600
+_ALWAYS_ON, _IN_PLACE, _NEXT_TOWER_RADII = 0.8, 0.95, 2  # of a machine
 
-PERIOD = np.dtype([("first", "i8"), ("end", "i8"), ("evidence_from", "i8"), ("observed", "i8")])
 ANCHOR = np.dtype(
     [
         ("user", "i8"),
@@ -24,6 +25,8 @@ ANCHOR = np.dtype(
         ("work_lon", "f8"),
         ("work_lat", "f8"),
         ("days", "i8"),
+        ("is_machine", "i8"),
+        ("weight", "f8"),
     ]
 )
 _PLACE = np.dtype(
@@ -32,19 +35,9 @@ _PLACE = np.dtype(
 )
 
 
-def make_periods(first_day: int, last_day: int, observed: np.ndarray, period_days: int) -> np.ndarray:
-    """Periods from the first day on. A short last one takes its evidence from a full period's worth of days."""
-    periods = []
-    for first in range(first_day, last_day + 1, period_days):
-        end = min(first + period_days, last_day + 1)
-        evidence_from = max(first_day, end - period_days)
-        periods.append((first, end, evidence_from, max(1, observed[evidence_from:end].sum())))
-    return np.array(periods, PERIOD)
-
-
 @kernel
 def find_anchors(
-    stays: np.ndarray, bounds: np.ndarray, periods: np.ndarray, radius_m: float, timeline: Timeline
+    stays: np.ndarray, bounds: np.ndarray, periods: np.ndarray, radius_m: float, machine_days: int, timeline: Timeline
 ) -> np.ndarray:
     """One row for each user and each period in which they stay anywhere. `bounds` says where each user starts."""
     anchors, found = np.empty((len(bounds) - 1) * len(periods), ANCHOR), 0
@@ -53,18 +46,21 @@ def find_anchors(
         own = stays[bounds[user] : bounds[user + 1]]
         for index in range(len(periods)):
             period = periods[index]
-            opens, closes = timeline.day_start[period.evidence_from], timeline.day_start[period.end]
-            count, days, last_day = 0, 0, -1
+            opens, closes = period.opens, period.closes
+            count, days, last_day, born, died, interval_s = 0, 0, -1, closes, opens, 0
             for i in range(len(own)):
                 start, end = max(own[i].start, opens), min(own[i].end, closes)
                 if start < end:
                     first, final = day_of(timeline, start), day_of(timeline, end - 1)
                     days += final - max(first, last_day + 1) + 1
-                    last_day = final
+                    last_day, born, died = final, min(born, start), end
+                    interval_s = max(interval_s, own[i].interval_s)
                     count = _visit(places, count, own[i].lon, own[i].lat, start, end, radius_m, timeline)
-            if last_day >= period.first:
-                home, work = _choose(places[:count], period.observed)
+            if died > period.begins:
                 anchor = anchors[found]
+                anchor.is_machine = days >= machine_days and _never_moves(own, places[:count], period, radius_m)
+                home, work = (-1, -1) if anchor.is_machine else _choose(places[:count], period.observed, interval_s)
+                anchor.weight = _share_alive(born, died, period)
                 anchor.user, anchor.period, anchor.days = own[0].user, index, days
                 anchor.home_lon, anchor.home_lat = (
                     (places[home].lon, places[home].lat) if home >= 0 else (np.nan, np.nan)
@@ -74,6 +70,34 @@ def find_anchors(
                 )
                 found += 1
     return anchors[:found]
+
+
+@inlined
+def _share_alive(born: int, died: int, period: np.record) -> float:
+    """The share of a person that an id stands for. The period's edges don't count: ids cut short there lack homes."""
+    if period.lifetime_s == 0:
+        return 1.0
+    edge = min(period.lifetime_s // 2, (period.closes - period.opens) // 3)
+    opens, closes = period.opens + edge, period.closes - edge
+    return max(min(died, closes) - max(born, opens), 0) / (closes - opens)
+
+
+@inlined
+def _never_moves(stays: np.ndarray, places: np.ndarray, period: np.record, radius_m: float) -> bool:
+    """At one place by day and by night, and heard elsewhere no more often than a network errs."""
+    main, total_s = places[0], 0
+    for i in range(len(places)):
+        main, total_s = places[i] if places[i].total_s > main.total_s else main, total_s + places[i].total_s
+    if total_s < _ALWAYS_ON * period.observed * 86_400 or main.total_s < _IN_PLACE * total_s:
+        return False
+    strays, near2 = 0, (_NEXT_TOWER_RADII * radius_m) ** 2
+    for i in range(len(stays)):
+        stay = stays[i]
+        if stay.start < period.closes and stay.end > period.opens:
+            if squared_metres(stay.lon, stay.lat, main.lon, main.lat) > near2:
+                return False
+            strays += stay.via1_time > period.opens
+    return strays <= (period.observed + 6) // 7
 
 
 @inlined
@@ -113,17 +137,20 @@ def _visit(
 
 
 @inlined
-def _choose(places: np.ndarray, observed_days: int) -> tuple[int, int]:
+def _choose(places: np.ndarray, observed_days: int, interval_s: int) -> tuple[int, int]:
     slept, lived = 0, 0
     for i in range(len(places)):
         slept = i if places[i].night_s > places[slept].night_s else slept
         lived = i if places[i].total_s > places[lived].total_s else lived
     home, work = -1, -1
-    if places[slept].nights >= max((observed_days + 3) // 4, min(3, (observed_days + 1) // 2)):
+    nights = places[slept].nights + (observed_days == 1 and places[slept].night_s > 0)  # a day's id has half nights
+    nights *= 1 + (interval_s > _NIGHT_S)  # a phone that is heard so seldom shows few of its nights
+    if nights >= max((observed_days + 3) // 4, min(3, (observed_days + 1) // 2)):
         home = slept
         # On night shifts the nights go to the workplace, but far more time, and some nights, go to the home.
         if (
-            2 * places[lived].total_s >= 3 * places[slept].total_s
+            observed_days > 1
+            and 2 * places[lived].total_s >= 3 * places[slept].total_s
             and 8 * places[lived].night_s >= places[slept].night_s
         ):
             home, work = lived, slept

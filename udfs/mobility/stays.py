@@ -1,66 +1,28 @@
-"""Stays by time-ordered ST-DBSCAN (Ling et al. 2022, eq. 2–3).
-
-Records join a cluster in time order while they lie within the radius of its centre. Ours: a cluster then takes in
-excursions that return to it too soon to be visits, as ping-pong when they are near and as drift when they are far.
-"""
+"""From clusters of records to stays: which last long enough, where they lie, and what was heard on the way there."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from citytide.conf.settings import Stays
-from citytide.udfs.geo.distance import cosine_of, flat_squared_metres
+from citytide.udfs.geo.distance import flat_squared_metres
 from citytide.udfs.jit import inlined, kernel
-from citytide.udfs.records.cleaning import DRIFT, PING_PONG, Trace
-from citytide.udfs.time.timeline import Timeline, half_of, seconds_within
+from citytide.udfs.mobility.clusters import JITTER, MAX_SITES, MAX_WEIGHT_S, SPAN, apart2, find_clusters
+from citytide.udfs.mobility.rules import Rules, default_travel_s, usual_silence
+from citytide.udfs.records.cleaning import Trace
+from citytide.udfs.time.timeline import Timeline
 
-_MAX_AWAY_S = 7500  # one missed record of an hourly feed, with slack
-_MAX_WEIGHT_S = 1800  # a record speaks for at most this much of the silence on each side
-_JITTER = 0.9  # two half-hourly records are often a little less than half an hour apart
-_MAX_GLITCH_S = 60
-_FEW_RECORDS = 4
-_MAX_SITES = 12
-_BAND_DEGREES = 0.05  # of latitude, within which one cosine serves: working it out costs a fifth of the search
-
-
-class Rules(NamedTuple):
-    radius2: float  # squared metres, like the next
-    ping_pong2: float
-    min_s: int
-    max_m_per_s: float
-    max_gap_s: int
-    max_night_gap_s: int
-    max_per_day: int
-
-
-def rules_from(stays: Stays) -> Rules:
-    return Rules(
-        float(stays.radius_m) ** 2,
-        float(max(stays.ping_pong_m, stays.radius_m)) ** 2,
-        round(stays.min_minutes * 60),
-        stays.max_speed_kmh / 3.6,
-        round(stays.max_gap_hours * 3600),
-        round(stays.max_night_gap_hours * 3600),
-        stays.max_records_per_day,
-    )
-
-
-# A run is consecutive records within the radius. A cluster is consecutive runs, and a site is a place among them.
-_SPAN = np.dtype(
-    [
-        ("lon", "f8"),
-        ("lat", "f8"),
-        ("cosine", "f8"),
-        ("weight", "f8"),
-        ("start", "i8"),
-        ("end", "i8"),
-        ("records", "i8"),
-        ("positions", "i8"),  # in a run: one more each time that the coordinates change
-        ("first", "i8"),  # a run's first record; a cluster's first run
-        ("cut", "i8"),  # whether a silence too long to bridge comes before it
-    ]
+# The vias are the first and the last record between the stay before and this one. All that is 0 is not known.
+STAY = np.dtype(
+    [("user", "i8"), ("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8"), ("interval_s", "i8")]
+    + [(f"via{n}_{name}", kind) for n in (1, 2) for name, kind in (("time", "u4"), ("lon", "f4"), ("lat", "f4"))]
 )
-STAY = np.dtype([("user", "i8"), ("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8")])
+_DENSE_S = 300  # between records that show a way, and not only places
+_APPROACH_S = 720  # to walk in from a stay's radius, with a wait or two
+_CORE_M, _CORE_SPREADS = 25.0, 1.5
+_PAUSE_S = 120  # records closer together than this may be of someone who passes
+_BESIDE_A_STAY = 0.15  # most of a silence next to a stay belongs to that stay
+_EDGE_S = 60  # a stay's first and last records may be from the way, so the silence outside counts for little
+_TOWERS_RADII, _MAX_PULL_RADII = 2.7, 0.7  # from the main tower: the others that count, and how far they move it
 
 
 class Scratch(NamedTuple):
@@ -71,191 +33,179 @@ class Scratch(NamedTuple):
 
 @kernel
 def new_scratch(records: int) -> Scratch:
-    return Scratch(np.empty(records, _SPAN), np.empty(records, _SPAN), np.empty(_MAX_SITES, _SPAN))
+    return Scratch(np.empty(records, SPAN), np.empty(records, SPAN), np.empty(MAX_SITES, SPAN))
 
 
 @inlined
 def stays_in(
     trace: Trace,
-    counted: tuple[int, int],
+    wanted: tuple[int, int],
+    goes_on: bool,
     rules: Rules,
     timeline: Timeline,
     scratch: Scratch,
     by_half: np.ndarray,
     stays: np.ndarray,
 ) -> int:
-    """Write the trace's stays, less their user, and return how many. Noise is counted between the `counted` times."""
+    """Write the trace's stays that reach into the `wanted` times, less their user, and return how many.
+
+    Where a known stay `goes_on` into those times, one that began before them only tells when it ends.
+    """
     runs, clusters, sites = scratch
-    run_count = _split_into_runs(trace, rules, timeline, runs)
-    count, found = _cluster(runs[:run_count], trace.time, counted, rules, timeline, sites, clusters, by_half), 0
+    interval_s = _usual_interval(trace.time)
+    max_gap_s = max(rules.max_gap_s, min(usual_silence(interval_s, rules), 2 * rules.max_night_gap_s))
+    count = find_clusters(trace, wanted, max_gap_s, rules, timeline, runs, clusters, sites, by_half)
+    found, after_stay = 0, 0
     for i in range(count):
         cluster = clusters[i]
-        end = cluster.start + rules.min_s
-        has_room = i + 1 < count and clusters[i + 1].start > end
-        if cluster.end >= end or (has_room and cluster.end - cluster.start >= _JITTER * rules.min_s):
+        if cluster.end == cluster.start or cluster.start >= wanted[1] + rules.min_s:
+            continue
+        first, last = _without_approaches(trace, cluster)
+        if cluster.end - cluster.start < rules.min_s and not _lengthen(trace, last, clusters[:count], i, rules):
+            continue
+        if cluster.end > wanted[0]:
             stay = stays[found]
-            stay.start, stay.end, stay.lon, stay.lat = cluster.start, max(cluster.end, end), cluster.lon, cluster.lat
+            stay.start, stay.end, stay.interval_s = cluster.start, cluster.end, interval_s
+            stay.lon, stay.lat = cluster.lon, cluster.lat
+            if cluster.start >= wanted[0] or not goes_on:
+                stay.lon, stay.lat = _position(trace, first, last, cluster, sites, rules)
+            _note_vias(stay, trace, after_stay, first - 1)
             found += 1
+        after_stay = last + 1
     return found
 
 
 @inlined
-def is_cut(heard: int, heard_again: int, rules: Rules, timeline: Timeline) -> bool:
-    """Whether a silence is too long to bridge."""
-    silence = heard_again - heard
-    return silence > rules.max_gap_s and not (
-        silence <= rules.max_night_gap_s
-        and 2 * seconds_within(timeline.home_before, timeline.origin, heard, heard_again) >= silence
-    )
+def _usual_interval(times: np.ndarray) -> int:
+    """The gap between records at a random moment, without the longest, which may be a phone that is off."""
+    longest, squares = 0, 0
+    for i in range(len(times) - 1):
+        gap = times[i + 1] - times[i]
+        longest, squares = max(longest, gap), squares + gap * gap
+    return (squares - longest**2) // (times[-1] - times[0] - longest) if len(times) > 2 else 0
 
 
 @inlined
-def _apart2(a: np.record, b: np.record) -> float:
-    return flat_squared_metres(a.lon - b.lon, a.lat - b.lat, b.cosine)
+def _without_approaches(trace: Trace, cluster: np.record) -> tuple[int, int]:
+    """Dense records show the way in and out, within the radius. Cuts that off, and returns the records that remain."""
+    first = _at_rest(trace, cluster.first, cluster.last, 1, cluster.cosine)
+    last = _at_rest(trace, cluster.last, first, -1, cluster.cosine)
+    cluster.start = trace.time[first]
+    if last != cluster.last:
+        cluster.end = min(trace.extra[last], trace.time[last + 1])
+    return first, last
 
 
 @inlined
-def _pull(span: np.record, lon: float, lat: float, weight: float) -> None:
-    """Move a weighted mean. Written as a step, it stays exact while the position doesn't change."""
-    span.weight += weight
-    if lon != span.lon or lat != span.lat:
-        share = weight / span.weight
-        span.lon += (lon - span.lon) * share
-        span.lat += (lat - span.lat) * share
-
-
-@inlined
-def _split_into_runs(trace: Trace, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
+def _at_rest(trace: Trace, edge: int, other: int, step: int, cosine: float) -> int:
+    """From `edge` towards `other`, the first record that lies among those of some minutes further in."""
     times, ends, lons, lats = trace
-    count, size, gap_before = 0, len(times), _MAX_WEIGHT_S
-    band, cosine = np.inf, 0.0
-    for i in range(size):
-        time, lon, lat = times[i], lons[i], lats[i]
-        if abs(lat - band) > _BAND_DEGREES:
-            band, cosine = lat, cosine_of(lat)
-        gap_after = min(times[i + 1] - time, _MAX_WEIGHT_S) if i + 1 < size else _MAX_WEIGHT_S
-        weight = float(max(gap_before + gap_after, 2 * (ends[i] - time)))
-        gap_before, cut = gap_after, True
-        if count:
-            run = runs[count - 1]
-            cut = is_cut(run.end, time, rules, timeline)
-            if not cut and flat_squared_metres(lon - run.lon, lat - run.lat, cosine) <= rules.radius2:
-                _pull(run, lon, lat, weight)
-                run.end = max(run.end, ends[i])
-                run.records += 1
-                run.positions += lon != lons[i - 1] or lat != lats[i - 1]
-                continue
-            run.end = min(run.end, time)  # a record's own end yields to a later record elsewhere
-        run = runs[count]
-        run.lon, run.lat, run.weight, run.start, run.end = lon, lat, weight, time, ends[i]
-        run.records, run.positions, run.first, run.cut, run.cosine = 1, 1, i, cut, cosine
-        count += 1
-    return count
+    if edge == other or abs(times[edge + step] - times[edge]) > _DENSE_S or ends[edge] - times[edge] > _DENSE_S:
+        return edge
+    inner = edge
+    while inner != other and abs(times[inner] - times[edge]) < _APPROACH_S:
+        inner += step
+    count, east, north, squares, i = 0, 0.0, 0.0, 0.0, inner
+    while count == 0 or (i != other + step and abs(times[i] - times[inner]) < _APPROACH_S):
+        count, east, north = count + 1, east + lons[i] - lons[inner], north + lats[i] - lats[inner]
+        squares += flat_squared_metres(lons[i] - lons[inner], lats[i] - lats[inner], cosine)
+        i += step
+    lon, lat = lons[inner] + east / count, lats[inner] + north / count
+    core2 = max(_CORE_M**2, _CORE_SPREADS**2 * (squares / count - flat_squared_metres(east, north, cosine) / count**2))
+    while (
+        edge != inner
+        and abs(times[edge + step] - times[edge]) <= _DENSE_S
+        and flat_squared_metres(lons[edge] - lon, lats[edge] - lat, cosine) > core2
+    ):
+        edge += step
+    return edge
 
 
 @inlined
-def _cluster(
-    runs: np.ndarray,
-    times: np.ndarray,
-    counted: tuple[int, int],
-    rules: Rules,
-    timeline: Timeline,
-    sites: np.ndarray,
-    clusters: np.ndarray,
-    by_half: np.ndarray,
-) -> int:
-    count, following = 0, 0
-    while following < len(runs):
-        clusters[count] = sites[0] = runs[following]
-        cluster, site_count = clusters[count], 1
-        cluster.first = following
-        following += 1
-        while following < len(runs):
-            back = _return_to(cluster, sites, site_count, runs, following, rules)
-            if back < 0:
-                break
-            for i in range(following, back + 1):
-                run = runs[i]
-                apart2 = _apart2(run, cluster)
-                if i < back and apart2 > rules.ping_pong2:
-                    for record in range(run.first, run.first + run.records):
-                        by_half[half_of(timeline, times[record]), DRIFT] += counted[0] <= times[record] < counted[1]
-                    continue
-                if apart2 > rules.radius2 and counted[0] <= run.start < counted[1]:
-                    by_half[half_of(timeline, run.start), PING_PONG] += run.records
-                site_count = _note_site(sites, site_count, run, rules)
-                _pull(cluster, run.lon, run.lat, run.weight)
-                cluster.records += run.records
-            cluster.end = runs[back].end
-            following = back + 1
-        # A site may show itself as ping-pong only late in a stay, so look back at what came just before.
-        while count and not cluster.cut and _belongs(clusters[count - 1], cluster, sites, site_count, rules):
-            count -= 1
-            earlier = clusters[count]
-            _pull(earlier, cluster.lon, cluster.lat, cluster.weight)
-            earlier.end = cluster.end
-            earlier.records += cluster.records
-            cluster = earlier
-        count += 1
-    return count
+def _lengthen(trace: Trace, last: int, clusters: np.ndarray, index: int, rules: Rules) -> bool:
+    """Make a short cluster as long as a stay, if the silences around it leave the time."""
+    cluster, before, after = clusters[index], 0, 0
+    heard_s = cluster.end - cluster.start
+    lacking = rules.min_s - heard_s
+    if heard_s >= JITTER * rules.min_s and last + 1 < len(trace.time) and trace.time[last + 1] - cluster.end > lacking:
+        after = lacking
+    elif heard_s >= _PAUSE_S:
+        if index and cluster.start == trace.time[cluster.first]:
+            before = _spare_s(clusters[index - 1], cluster, clusters[index - 1], rules)
+        if index + 1 < len(clusters) and last == cluster.last:
+            after = _spare_s(cluster, clusters[index + 1], clusters[index + 1], rules)
+    if before + after < lacking:
+        return False
+    cluster.start -= lacking * before // (before + after)
+    cluster.end = cluster.start + rules.min_s
+    return True
 
 
 @inlined
-def _note_site(sites: np.ndarray, count: int, run: np.record, rules: Rules) -> int:
-    found = -1
-    for i in range(count):
-        if found < 0 and 4 * _apart2(run, sites[i]) <= rules.radius2:
-            found = i
-    if found >= 0:
-        sites[found].records += run.records
-    elif count < len(sites):
-        sites[count] = run
-        count += 1
-    return count
+def _spare_s(earlier: np.record, later: np.record, neighbour: np.record, rules: Rules) -> int:
+    """Of the silence between two clusters, what neither the journey nor a stay at the `neighbour` accounts for."""
+    spare = max(later.start - earlier.end - default_travel_s(np.sqrt(apart2(earlier, later))), 0.0)
+    return 0 if later.cut else int(spare * (_BESIDE_A_STAY if neighbour.end - neighbour.start >= rules.min_s else 1))
 
 
 @inlined
-def _belongs(span: np.record, cluster: np.record, sites: np.ndarray, count: int, rules: Rules) -> bool:
-    """Whether a span lies at the cluster, or at one of its sites: briefly, unless the site is a main one."""
-    apart2 = _apart2(span, cluster)
-    belongs = apart2 <= rules.radius2
-    if not belongs and apart2 <= rules.ping_pong2:
-        duration = span.end - span.start
-        brief = duration < rules.min_s or (1 < span.records <= _FEW_RECORDS and duration < _MAX_AWAY_S)
-        for i in range(count):
-            main = 4 * sites[i].records >= cluster.records
-            belongs |= (brief or main) and 4 * _apart2(span, sites[i]) <= rules.radius2
-    return belongs
+def _position(
+    trace: Trace, first: int, last: int, cluster: np.record, sites: np.ndarray, rules: Rules
+) -> tuple[float, float]:
+    """Among the towers that heard the stay, and within the radius of the main one.
+
+    Each weighs the root of its time: that a second tower is heard at all says more than how often.
+    """
+    times, ends, lons, lats = trace
+    count, site, gap_before = 0, 0, _EDGE_S
+    for i in range(first, last + 1):
+        if count == 0 or lons[i] != sites[site].lon or lats[i] != sites[site].lat:
+            site = 0
+            while site < count and (lons[i] != sites[site].lon or lats[i] != sites[site].lat):
+                site += 1
+            if site == len(sites):  # these are fixes, not towers
+                return _mean_near(trace, first, last, cluster, rules)
+            if site == count:
+                sites[site].lon, sites[site].lat, sites[site].weight = lons[i], lats[i], 0
+                count += 1
+        gap_after = min(times[i + 1] - times[i], MAX_WEIGHT_S) if i < last else _EDGE_S
+        sites[site].weight += max(gap_before + gap_after, 2 * (ends[i] - times[i]))
+        gap_before = gap_after
+    for other in range(count):
+        site = other if sites[other].weight > sites[site].weight else site
+    main, east, north, total = sites[site], 0.0, 0.0, 0.0
+    main.cosine = cluster.cosine
+    for other in range(count):
+        if apart2(sites[other], main) <= _TOWERS_RADII**2 * rules.radius2:
+            weight = np.sqrt(sites[other].weight)
+            east, north = east + weight * (sites[other].lon - main.lon), north + weight * (sites[other].lat - main.lat)
+            total += weight
+    total = max(total, np.sqrt(flat_squared_metres(east, north, main.cosine) / rules.radius2) / _MAX_PULL_RADII)
+    return main.lon + east / total, main.lat + north / total
 
 
 @inlined
-def _return_to(
-    cluster: np.record, sites: np.ndarray, site_count: int, runs: np.ndarray, following: int, rules: Rules
-) -> int:
-    """The first run from `following` on that is back at the cluster with only noise before it, or -1."""
-    records, positions, far_records, away_s, impossible, back = 0, 0, 0, 0, False, -1
-    for i in range(following, len(runs)):
-        run = runs[i]
-        silence = run.start - runs[i - 1].end
-        away_s += silence if silence <= rules.max_gap_s else 0  # a bridged night is no time away
-        if run.cut or (i > following and away_s > _MAX_AWAY_S):
-            break
-        if _belongs(run, cluster, sites, site_count, rules):
-            # Without two records in place on either side, far and back again is a shuttle, not drift.
-            dwelling = cluster.records > 1 or run.records > 1 or cluster.end > cluster.start
-            if far_records == 0 or (dwelling and (impossible or (far_records == 1 and records <= 2))):
-                back = i
-            break
-        apart2, duration = _apart2(run, cluster), run.end - run.start
-        records += run.records
-        positions += run.positions
-        away_s += duration
-        if apart2 > rules.ping_pong2:
-            far_records += run.records
-            impossible |= apart2 > (rules.max_m_per_s * (run.start - cluster.end)) ** 2
-        is_visit = duration >= _JITTER * rules.min_s and (run.records != 2 or 4 * apart2 > rules.ping_pong2)
-        # Ping-pong is between a few towers. A path through many positions was really travelled.
-        longest_s = _MAX_GLITCH_S if positions > _FEW_RECORDS else rules.min_s
-        if is_visit or (records > 2 and run.end - runs[following].start >= longest_s):
-            break
-    return back
+def _mean_near(trace: Trace, first: int, last: int, cluster: np.record, rules: Rules) -> tuple[float, float]:
+    """The mean, by time, of the records round the one that lies nearest to the cluster's centre."""
+    times, _, lons, lats = trace
+    nearest, least2 = first, np.inf
+    for i in range(first, last + 1):
+        away2 = flat_squared_metres(lons[i] - cluster.lon, lats[i] - cluster.lat, cluster.cosine)
+        nearest, least2 = (i, away2) if away2 < least2 else (nearest, least2)
+    east, north, total = 0.0, 0.0, 0.0
+    for i in range(first, last + 1):
+        if flat_squared_metres(lons[i] - lons[nearest], lats[i] - lats[nearest], cluster.cosine) <= rules.radius2:
+            weight = min(times[min(i + 1, last)] - times[max(i - 1, first)], 2 * MAX_WEIGHT_S)
+            east, north = east + weight * (lons[i] - lons[nearest]), north + weight * (lats[i] - lats[nearest])
+            total += weight
+    return lons[nearest] + east / total, lats[nearest] + north / total
+
+
+@inlined
+def _note_vias(stay: np.record, trace: Trace, first: int, last: int) -> None:
+    stay.via1_time = stay.via2_time = 0
+    stay.via1_lon = stay.via1_lat = stay.via2_lon = stay.via2_lat = 0.0
+    if first <= last:
+        stay.via1_time, stay.via1_lon, stay.via1_lat = trace.time[first], trace.lon[first], trace.lat[first]
+    if first < last:
+        stay.via2_time, stay.via2_lon, stay.via2_lat = trace.time[last], trace.lon[last], trace.lat[last]

@@ -5,21 +5,25 @@ import pyarrow as pa
 
 from citytide.conf.settings import Config
 from citytide.conf.tables.records import ENDS
-from citytide.udfs.columns import filled, instants, seconds
+from citytide.udfs.columns import instants
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.geo.locators import Locator
+from citytide.udfs.mobility.journeys import journey_times
+from citytide.udfs.time.timeline import Timeline
 
 
-def trips_between(stays: pa.Table, config: Config) -> pa.Table:
+def trips_between(
+    stays: np.ndarray, region: pa.ChunkedArray, paces: np.ndarray, timeline: Timeline, config: Config
+) -> pa.Table:
     """One trip from each stay to the user's next, unless it is at the same place or follows a long silence."""
-    user, lon, lat = (filled(stays[name], 0) for name in ("user", "lon", "lat"))
-    travelled_s = seconds(stays["start"])[1:] - seconds(stays["end"])[:-1]
+    user, lon, lat = (stays[name].copy() for name in ("user", "lon", "lat"))
+    between_s = stays["start"][1:] - stays["end"][:-1]
     moved = metres(lon[:-1], lat[:-1], lon[1:], lat[1:]) > config.stays.radius_m / 2
-    index = np.flatnonzero((user[1:] == user[:-1]) & moved & (travelled_s <= config.trips.max_hours * 3600))
-    left, reached = stays.take(index), stays.take(index + 1)
-    columns = {"user": left["user"], "start": left["end"], "end": reached["start"]}
-    for end, stay in zip(ENDS, (left, reached), strict=True):
-        columns |= {end: stay["region"], f"{end}_lon": stay["lon"], f"{end}_lat": stay["lat"]}
+    index = np.flatnonzero((user[1:] == user[:-1]) & moved & (between_s <= config.trips.max_hours * 3600))
+    left, arrived = journey_times(stays, index, paces, timeline)
+    columns = {"user": user[index], "start": instants(left), "end": instants(arrived)}
+    for end, stay in zip(ENDS, (index, index + 1), strict=True):
+        columns |= {end: region.take(stay), f"{end}_lon": lon[stay], f"{end}_lat": lat[stay]}
     return from_source(columns, "signalling")
 
 

@@ -10,11 +10,13 @@ import numpy as np
 
 from citytide.udfs.geo.distance import squared_metres
 from citytide.udfs.jit import inlined, kernel
-from citytide.udfs.mobility.stays import STAY, Rules, is_cut, new_scratch, stays_in
+from citytide.udfs.mobility.rules import Rules, is_cut
+from citytide.udfs.mobility.stays import STAY, new_scratch, stays_in
 from citytide.udfs.records.blocks import user_of
 from citytide.udfs.records.cleaning import CleaningCounts, Trace, clean, empty_trace
 from citytide.udfs.time.timeline import ALWAYS, HALF_DAY_S, MAX_OVERRUN_S, Timeline, day_of, half_of
 
+_WORDS = STAY.itemsize // 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,7 +56,8 @@ def find_stays(
                 day += 1
             until = timeline.day_start[min(day, days)] + HALF_DAY_S if day <= last_day else ALWAYS[1]
             window = Trace(times[low:high], trace.extra[low:high], trace.lon[low:high], trace.lat[low:high])
-            count = stays_in(window, (cut, until), rules, timeline, scratch, cleaning.by_half, own)
+            goes_on = found > first and stays[found - 1].start < cut <= stays[found - 1].end - rules.min_s
+            count = stays_in(window, (cut, until), goes_on, rules, timeline, scratch, cleaning.by_half, own)
             found = first + _splice(stays[first:], found - first, own[:count], cut, rules.min_s, False, rules, timeline)
             cut = until
         for i in range(first, found):
@@ -129,7 +132,7 @@ def _splice(
             last = stays[count - 1]
             goes_on = stay.start < cut and last.end == limit
             if bridge and squared_metres(last.lon, last.lat, stay.lon, stay.lat) <= rules.radius2:
-                goes_on = not is_cut(last.end, stay.start, rules, timeline)
+                goes_on = not is_cut(last.end, stay.start, rules.max_gap_s, rules, timeline)
             if goes_on and count == before and stay.end > last.end:
                 last.end, before = stay.end, -1
                 continue
@@ -144,7 +147,7 @@ def _splice(
 @kernel
 def day_checksums(stays: np.ndarray, day_start: np.ndarray) -> np.ndarray:
     """For each day, a sum of hashes of what the stays say about it. Equal sums show that the day has not changed."""
-    sums, words = np.zeros(len(day_start) - 1, np.uint64), stays.view(np.uint64).reshape(-1, 5)
+    sums, words = np.zeros(len(day_start) - 1, np.uint64), stays.view(np.uint64).reshape(-1, _WORDS)
     for i in range(len(stays)):
         start, end = stays[i].start, stays[i].end
         day = max(_first_from(day_start, start + 1) - 1, 0)
@@ -154,6 +157,9 @@ def day_checksums(stays: np.ndarray, day_start: np.ndarray) -> np.ndarray:
             for word in (words[i, 0], within[0], within[1], words[i, 3], words[i, 4]):
                 mixed = (mixed ^ word) * _MIX
                 mixed ^= mixed >> np.uint64(29)
+            if start >= day_start[day]:
+                for word in words[i, 5:]:  # these are 0 in what release 0.2.0 stored, so its sums hold
+                    mixed += word * _MIX ^ word >> np.uint64(29)
             sums[day] += mixed
             day += 1
     return sums

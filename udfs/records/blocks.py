@@ -13,13 +13,13 @@ from citytide.udfs.jit import inlined, kernel
 from citytide.udfs.memory import prefetch
 
 USER_LOW, USER_HIGH, TIME, LON, LAT, EXTRA = range(6)
-_UNITS_PER_DEGREE = 1e7
+UNITS_PER_DEGREE = 1e7
 _AHEAD = 24  # rows
 
 
 @inlined
 def degrees(word: int) -> float:
-    return np.int32(word) / _UNITS_PER_DEGREE
+    return np.int32(word) / UNITS_PER_DEGREE
 
 
 @inlined
@@ -44,8 +44,8 @@ def pack(
             out[row, USER_LOW] = uint32(user[i])
             out[row, USER_HIGH] = uint32(user[i] >> 32)
             out[row, TIME] = time[i]
-            out[row, LON] = np.int64(np.rint(lon[i] * _UNITS_PER_DEGREE))
-            out[row, LAT] = np.int64(np.rint(lat[i] * _UNITS_PER_DEGREE))
+            out[row, LON] = np.int64(np.rint(lon[i] * UNITS_PER_DEGREE))
+            out[row, LAT] = np.int64(np.rint(lat[i] * UNITS_PER_DEGREE))
             if len(extra):
                 out[row, EXTRA] = extra[i]
             row += uint64(1)

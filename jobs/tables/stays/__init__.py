@@ -1,6 +1,7 @@
-"""`stays` and `anchors`, from signalling."""
+"""`stays`, `anchors` and `tower_hours`, from signalling."""
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,11 @@ from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import check_overlap, city_centre, make_locator
 from citytide.jobs.tables.stays.anchors import AnchorFinder, build_anchors
 from citytide.jobs.tables.stays.rewrite import Rewrite
+from citytide.jobs.tables.stays.rotation import lifetimes_in, windows_of
+from citytide.jobs.tables.stays.tower_hours import build_tower_hours, write_tower_hours
 from citytide.storage.store import Draft
-from citytide.udfs.mobility.stays import STAY, rules_from
+from citytide.udfs.mobility.rules import rules_from
+from citytide.udfs.mobility.stays import STAY
 from citytide.udfs.mobility.windows import context_days_for, find_stays
 from citytide.udfs.records.cleaning import CleaningCounts
 from citytide.udfs.time.timeline import ALWAYS, SLOTS
@@ -36,30 +40,34 @@ class Found(NamedTuple):
     report: TaskReport
 
 
-def build(job: Job, draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
+def build(job: Job, draft: Draft, anchors_draft: Draft, towers_draft: Draft) -> tuple[Built, Built, Built]:
     """Shuffle the records of the days that are due by user, cut each trace into stays, and put those in regions.
 
     They take the place of those days' stored stays. Homes and workplaces then follow for the periods that changed.
     """
     update = _signalling_update(job)
     plan, rewrite = update.plan, Rewrite(job, draft, update.plan)
-    by_user = shuffle_by_user(job, update.raw, plan.read_spans, rewrite.buckets) if update.raw else None
+    count_towers = partial(write_tower_hours, towers_draft, rewrite.earlier.round + 1)
+    by_user = shuffle_by_user(job, update.raw, plan.read_spans, rewrite.buckets, count_towers) if update.raw else None
     days = update.count(by_user.stats if by_user else None)
+    by_tower = build_tower_hours(
+        job, towers_draft, by_user.by_tower if by_user else {}, update.plan.halves, plan.is_whole
+    )
     centre = rewrite.earlier.centre or city_centre(job, "stays", by_user.stats.counts.centre if by_user else None)
     if days is None:  # every day is forgotten, or lies outside the dates asked for
         own, progress = update.finish()
-        return Built({}, StaysMetadata(inputs={"signalling": own}, centre=centre), [progress]), Built(
-            {}, AnchorsMetadata()
-        )
+        metadata = StaysMetadata(inputs={"signalling": own}, centre=centre)
+        return Built({}, metadata, [progress]), Built({}, AnchorsMetadata()), by_tower
 
     locator, buckets = make_locator(job.config, centre), by_user.buckets if by_user else rewrite.buckets
     found = stays_of(by_user, update.days_read, plan.replace_range[0]) if by_user else _no_stays(job, buckets)
     write, anchors = rewrite.writer(days, locator, buckets), AnchorFinder(days, locator)
+    windows = windows_of(days)
 
     def task(own: Found) -> TaskReport:
         stays, report = write(own.bucket, own.stays)
         if plan.is_whole:  # the task holds all of its users' stays, which spares reading them again
-            report += anchors.write(anchors_draft, stays, own.bucket)
+            report += anchors.write(anchors_draft, stays, own.bucket) + lifetimes_in(stays, windows)
         return report + own.report
 
     report = total(found.map(task)) if by_user or rewrite.opened else TaskReport()
@@ -68,7 +76,7 @@ def build(job: Job, draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
     files, metadata = rewrite.finish(report, buckets, centre, own)
     stored = StoredStays(files, draft.located(sorted(files)), metadata)
     anchored, regions = build_anchors(
-        job, anchors_draft, stored, days, anchors, (report, buckets) if plan.is_whole else None
+        job, anchors_draft, stored, days, locator, (report, buckets) if plan.is_whole else None
     )
     metadata = metadata.model_copy(update={"regions": sorted({*metadata.stays_per_region, *regions})})
     if not files:
@@ -76,7 +84,7 @@ def build(job: Job, draft: Draft, anchors_draft: Draft) -> tuple[Built, Built]:
         log.info(
             f"  Nobody stays within {limits.radius_m:g} m for {limits.min_minutes:g} minutes: the tables are empty."
         )
-    return Built(files, metadata, [progress]), anchored
+    return Built(files, metadata, [progress]), anchored, by_tower
 
 
 def stays_of(by_user: ByUser, days: LocalDays, since: int = ALWAYS[0]) -> RDD:

@@ -7,18 +7,27 @@ import numpy as np
 
 from citytide.conf.tables.records import InputMetadata, StaysMetadata
 from citytide.jobs.context import Job
+from citytide.jobs.incremental.file_index import spans_of
 from citytide.jobs.incremental.partitions import keep_partitions, user_ranges
 from citytide.jobs.incremental.planner import RoundPlan
-from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array, stays_table, write_by_day
+from citytide.jobs.incremental.stored_stays import (
+    STAY_COLUMNS,
+    StoredStays,
+    in_order,
+    stays_array,
+    stays_table,
+    write_by_day,
+)
 from citytide.jobs.inputs.quality_counts import TaskReport, count_regions
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import Centre, places_lineage
 from citytide.storage.digests import digest
 from citytide.storage.store import Draft
 from citytide.udfs.geo.locators import Locator
-from citytide.udfs.mobility.stays import rules_from
+from citytide.udfs.mobility.journeys import LINKED_S
+from citytide.udfs.mobility.rules import rules_from
 from citytide.udfs.mobility.windows import day_checksums, splice
-from citytide.udfs.time.timeline import ALWAYS, midnight
+from citytide.udfs.time.timeline import ALWAYS, is_within, midnight
 
 
 class Rewrite:
@@ -30,6 +39,8 @@ class Rewrite:
         is_forced = job.request.force and not job.made
         if is_forced or self._stamps(self.earlier.centre) != (self.earlier.places, self.earlier.forgotten):
             since, until = ALWAYS  # new regions and forgotten people need no raw file: all stays are written again
+        if job.forgotten.days and since < until:  # later stays may tell of records on a forgotten day
+            until = min(until + LINKED_S, ALWAYS[1])
         silence_s = plan.previous_day_missing * max(self._rules.max_gap_s, self._rules.max_night_gap_s)
         self.opened = (
             self._stored.partitions_within(since - silence_s, until + self._rules.min_s) if since < until else {}
@@ -49,6 +60,7 @@ class Rewrite:
         stored = self._job.context.broadcast(ranges) if self.opened else None
         known = [timeline.monday, timeline.monday + timeline.days, *map(int, self.earlier.checksums)]
         first_day = min(known)
+        forgotten_spans = spans_of(self._job.forgotten.days, days.config.timezone)
         midnights = np.array([midnight(day, days.config.timezone) for day in range(first_day, max(known) + 2)])
 
         def checksums(stays: np.ndarray) -> dict[str, int]:
@@ -68,6 +80,8 @@ class Rewrite:
                 stays = splice(stays, old, until, rules.min_s, False, rules, timeline)
             if len(forgotten):
                 stays = stays[~np.isin(stays["user"], forgotten)]
+            if forgotten_spans:
+                _drop_vias(stays, forgotten_spans)
             rows = stays_table(stays, locator)
             report.regions.update(count_regions(rows["region"]))
             report.checksums.update(checksums(stays))
@@ -96,3 +110,10 @@ class Rewrite:
             stays_per_region=dict(+regions),
             checksums={day: value % 2**64 for day, value in checksums.items() if value % 2**64},
         )
+
+
+def _drop_vias(stays: np.ndarray, spans: list[tuple[int, int]]) -> None:
+    hit = is_within(stays["via1_time"], spans) | is_within(stays["via2_time"], spans)
+    for name in STAY_COLUMNS:
+        if name.startswith("via"):
+            stays[name][hit] = 0
