@@ -39,7 +39,7 @@ class LocalDays:
     def _each_day(self, test: Callable[[date], bool]) -> np.ndarray:
         return np.array([test(self.timeline.date(day)) for day in range(self.timeline.days)])
 
-    @property
+    @cached_property
     def working(self) -> np.ndarray:
         return self._each_day(self._calendar.is_working)
 

@@ -96,6 +96,7 @@ def _from_stays(job: Job, draft: Draft) -> tuple[dict[str, int], dict[str, str]]
             *(config.crowds.model_dump(), config.timezone, config.anchors.home_hours, weekends[day // 7]),
             stays.stamp(timeline, day - CONTEXT_DAYS - 1, day + 8 + CONTEXT_DAYS),
             [anchored.stamps[period] for period in periods_in(day, day + 7)],
+            bool(days.periods["lifetime_s"].any()),
             np.packbits(covered[day : day + 7]).tolist(),
             setting.paces[max(day // 7 - 1, 0) : day // 7 + 1].tolist(),
             edges[(edges > starts[day] - LINKED_S) & (edges < starts[day + 7] + LINKED_S)].tolist(),
@@ -134,8 +135,10 @@ def crowd_weeks(users: RDD, setting: Setting, weeks: range, scratch: Path | None
     )
     since, until = timeline.day_start[[7 * weeks.start, 7 * weeks.stop]].clip(edges[0])
 
+    staggered = bool(periods["lifetime_s"].any())
+
     def count(stays: pa.Table, anchors: pa.Table) -> np.ndarray:
-        spells = find_spells(stays_array(stays), paces, edges, rules, timeline)
+        spells = find_spells(stays_array(stays), paces, edges, staggered, rules, timeline)
         spells = spells[spells["start"].clip(since) < spells["end"].clip(max=until)]
         bounds, visits, stops = run_bounds(spells["user"]), np.empty(len(spells), crowds.VISIT), spells["stay"] < 0
         visits["start"], visits["end"] = spells["start"].clip(since), spells["end"].clip(max=until)

@@ -56,6 +56,7 @@ def write_flows(folder, flows, covered=None, dated=True, people=None, **settings
         "hour": hour,
         "arrivals": flows[0, site, day, hour],
         "departures": flows[1, site, day, hour],
+        "weight": np.ones(len(site)),
     }
     covered = np.ones((days, 24), int) if covered is None else covered
     dates = [(str(MONDAY + index), "".join(map(str, own))) for index, own in enumerate(covered) if own.any()]

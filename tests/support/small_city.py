@@ -73,6 +73,7 @@ def write_city(
             "support": x.sum(axis=(2, 3, 4)).ravel(),
         }
     )[weeks:]
+    rows = rows.append_column("weekend", pa.repeat(0b1100000, len(rows)))
     rows = rows[::-1] if reverse else rows
     labels = relabel(truth[:-8].assign(share=1.0, fold=None))
     with store.drafting("regions") as draft:

@@ -8,7 +8,7 @@ from citytide.udfs.mobility.rules import default_travel_s
 from citytide.udfs.time.timeline import Timeline, day_of, seconds_within
 
 BAND_KM = np.array([1.0, 2, 4, 8, 16, 32])  # the distances at which a feed's pace is measured
-LINKED_S = 2 * 86_400  # stays farther apart than this say nothing about each other
+LINKED_S = 3 * 86_400  # stays farther apart than this say nothing about each other
 _FOLLOWED, _SAMPLED = range(2)  # the ways to measure
 _SECONDS, _DEFAULT_SECONDS, _JOURNEYS = range(3)
 SUMS_SHAPE = 2, len(BAND_KM), 3
@@ -19,7 +19,7 @@ _DENSE_S = 300
 _STOP_S = 900
 _NIGHT_TRAVEL = 0.15  # of the day's, in home hours
 _SHIFT_S, _COMMUTE_WEIGHT = 3 * 3600, 5
-_PRIOR_JOURNEYS = 10
+_PRIOR_JOURNEYS, _LOG_UNIT = 10, 1000
 
 
 @inlined
@@ -116,8 +116,13 @@ def timing_sums(stays: np.ndarray, timeline: Timeline) -> np.ndarray:
         if first and not (_is_on_the_way(out, ahead, direct) and _is_on_the_way(behind, to_go, direct)):
             continue
         covered = (behind - to_go - out + ahead) / 2
-        if covered > max(direct / 3, _NEAR_END_M) and (last - first) * direct / covered < 3 * default_s:
-            _add(own[_FOLLOWED], last - first, default_s * covered / direct, 1)
+        if (
+            last > first
+            and covered > max(direct / 3, _NEAR_END_M)
+            and (last - first) * direct / covered < 3 * default_s
+        ):
+            # In logarithms, since an unseen stop between the two makes a few journeys look very slow.
+            _add(own[_FOLLOWED], _LOG_UNIT * np.log((last - first) * direct / covered / default_s), _LOG_UNIT, 1)
         seen = direct - 2 * _NEAR_END_M
         if seen > _NEAR_END_M and last - first < 3 * default_s:
             # Each record stands for half the silence on either side, so those on the way add up to the time there.
@@ -150,10 +155,15 @@ def fit_pace(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Following two records favours slow journeys in a sparse feed. Sampling counts silences where moving makes records.
     """
     seconds, default_s, journeys = np.moveaxis(sums, -1, 0)
-    ratio, count = seconds.sum(axis=1) / default_s.sum(axis=1).clip(1), journeys.sum(axis=1)
+    by_band, ratio = seconds / default_s.clip(1), seconds.sum(axis=1) / default_s.sum(axis=1).clip(1)
+    by_band[_FOLLOWED], ratio[_FOLLOWED], count = (
+        np.exp(by_band[_FOLLOWED]),
+        np.exp(ratio[_FOLLOWED]),
+        journeys.sum(axis=1),
+    )
     if count.max() < _PRIOR_JOURNEYS:
         return np.ones(len(BAND_KM)), np.zeros(len(BAND_KM), int)
     way = np.argmin(np.where(count >= _PRIOR_JOURNEYS, ratio * (1 + 2 / np.sqrt(count.clip(1))), np.inf))
     weight = journeys[way] / (journeys[way] + 5 * _PRIOR_JOURNEYS)
-    pace = weight * seconds[way] / default_s[way].clip(1) + (1 - weight) * ratio[way]
+    pace = weight * by_band[way] + (1 - weight) * ratio[way]
     return pace.round(3), journeys[way]

@@ -18,7 +18,7 @@ from citytide.training.fusion.evidence import read_evidence
 from citytide.training.fusion.families import Calibration, Ordered
 from citytide.training.fusion.mapping import chances
 from citytide.training.fusion.suggestions import rank
-from citytide.training.fusion.zones import zone_numbers
+from citytide.training.fusion.zones import zones_of
 from citytide.training.scoring import calibration_error, score
 from citytide.training.tracking import model_files
 
@@ -105,7 +105,7 @@ def test_zones_add_up_and_hide_small_counts(config):
 
 def test_regions_join_along_an_edge_and_not_at_a_corner():
     squares = shapely.box(*np.array([(x, y, x + 1, y + 1) for x, y in [(0, 0), (1, 0), (2, 1), (2, 0), (3, 0)]]).T)
-    assert zone_numbers(squares, np.array(["a", "a", "a", "b", "unknown"])).tolist() in (
+    assert zones_of(squares, np.array(["a", "a", "a", "b", "unknown"]))[0].tolist() in (
         [0, 0, 1, 2, -1],
         [1, 1, 0, 2, -1],
     )

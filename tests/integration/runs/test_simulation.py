@@ -35,7 +35,7 @@ def in_districts(points, city):
 
 @pytest.fixture(scope="module")
 def city(spark, tmp_path_factory):
-    return simulate(spark, tmp_path_factory.mktemp("city"), USERS, 7, seed=3).parent
+    return simulate(spark, tmp_path_factory.mktemp("city"), USERS, 7, seed=3, feed="clockwork").parent
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def signalling(city):
 
 @pytest.fixture(scope="module")
 def town():
-    return lay_out(Simulation(users=USERS, days=14, seed=5, change_day=7))
+    return lay_out(Simulation(users=USERS, days=14, seed=5, change_day=7, feed="clockwork"))
 
 
 def test_the_configuration_loads_and_names_every_input(city):
@@ -140,7 +140,7 @@ def test_taxis_carry_true_journeys_and_never_jump(city, stays):
 
 def test_fewer_days_in_more_tasks_and_files_give_the_same_records(spark, city, signalling, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "RECORDS_PER_TASK", 48 * 700)
-    simulate(spark, tmp_path, USERS, 2, seed=3, position="lonlat", truth=False)
+    simulate(spark, tmp_path, USERS, 2, seed=3, feed="clockwork", position="lonlat", truth=False)
     assert len(list((tmp_path / "signalling").iterdir())) == 6
     assert not (tmp_path / "truth").exists()
     start = signalling[signalling.time < MONDAY + pd.Timedelta(days=2)].drop(columns="tower")
@@ -150,11 +150,13 @@ def test_fewer_days_in_more_tasks_and_files_give_the_same_records(spark, city, s
 
 
 def test_a_day_cut_into_files_and_row_groups_loses_nothing(town, tmp_path, monkeypatch):
-    task = records.tasks(tmp_path / "whole", Simulation(users=200, days=1, seed=5))[0]
-    task(town.places, town.network)
+    task = records.tasks(tmp_path / "whole", Simulation(users=200, days=1, seed=5, feed="clockwork"))[0]
+    task(town.places, town.towers)
     monkeypatch.setattr(records, "RECORDS_PER_FILE", 3000)
     monkeypatch.setattr(records, "RECORDS_PER_GROUP", 700)
-    records.tasks(tmp_path / "cut", Simulation(users=200, days=1, seed=5))[0](town.places, town.network)
+    records.tasks(tmp_path / "cut", Simulation(users=200, days=1, seed=5, feed="clockwork"))[0](
+        town.places, town.towers
+    )
     assert len(list((tmp_path / "cut/signalling").iterdir())) == 3
     pd.testing.assert_frame_equal(*(pd.read_parquet(tmp_path / name / "signalling") for name in ("whole", "cut")))
 

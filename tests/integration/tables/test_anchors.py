@@ -22,7 +22,16 @@ LIVES = {
     "night shift": life(MONTH, lambda day: [(21, 30, WORK)] if day % 7 < 5 else []),
     "long hours": life(MONTH, lambda day: [(9, 22, WORK)] if day % 7 < 6 else []),
     "visitor": dwell(24 + 15, 24 * 3 + 8, SHOP),
-    "mover": [*dwell(0, 24 * 28 - 0.5, HOME), *dwell(24 * 28, 24 * 57 - 0.5, SHOP)],
+    "mover": [
+        *life(MONTH, lambda day: [(10, 11, WORK)]),
+        *(
+            (hour, SHOP if east == HOME else east, 0)
+            for hour, east, _ in life(range(28, 57), lambda day: [(10, 11, WORK)])
+        ),
+    ],
+    "meter": dwell(0, 24 * 28 - 0.5, WORK),
+    "stays in for five days": life(MONTH, lambda day: [(10, 12, SHOP)] * (day % 6 == 0)),
+    "seen for a weekend": dwell(24 * 5, 24 * 7, HOME),
 }
 
 
@@ -39,6 +48,9 @@ def output(spark, tmp_path_factory):
         ("no job", HOME, np.nan, 28, True),
         ("night shift", HOME, WORK, 28, True),
         ("long hours", HOME, WORK, 28, True),
+        ("stays in for five days", HOME, np.nan, 28, True),
+        ("meter", np.nan, np.nan, 28, False),
+        ("seen for a weekend", np.nan, np.nan, 2, False),
         ("visitor", np.nan, np.nan, 3, False),
     ],
 )
@@ -46,6 +58,7 @@ def test_home_and_work(output, user, home, work, days, local):
     (anchors,) = rows_of(output, "anchors", user).itertuples()
     assert [anchors.home_lon, anchors.work_lon] == pytest.approx([place(home)[0], place(work)[0]], nan_ok=True)
     assert (anchors.days, anchors.local, anchors.work_region is None) == (days, local, np.isnan(work))
+    assert (anchors.machine, anchors.single_day, anchors.weight) == (user == "meter", False, 1)
 
 
 def test_people_may_move_house_and_a_period_of_one_day_still_knows_their_home(output):

@@ -10,6 +10,14 @@ from cities import ZONE, build, dwell, records, spans
 from pyproj import Geod
 
 import citytide
+from citytide.conf.tables.records import Located
+from citytide.jobs.context import Job
+from citytide.jobs.incremental.stored_stays import in_order, stays_array
+from citytide.jobs.shared.local_days import signalling_days
+from citytide.jobs.shared.locating import make_locator
+from citytide.jobs.shared.paces import read_paces
+from citytide.udfs.mobility.presence import find_spells
+from citytide.udfs.mobility.rules import rules_from
 
 pytestmark = pytest.mark.usefixtures("spark")
 HALF_HOUR = pd.Timedelta(minutes=30)
@@ -58,6 +66,17 @@ def slow_tensors(stays, anchors, zone):
     return x
 
 
+def spells_of(output, settings):
+    """The stays from their estimated arrivals to their departures, and the stops between."""
+    job = Job.of(citytide.load_config(settings | {"output": output}))
+    days, stays = signalling_days(job), stays_array(in_order(job.store.read("stays")))
+    paces, edges = read_paces(job, days.timeline), np.add(days.span, [0, 1])
+    spells = pd.DataFrame(find_spells(stays, paces, edges, False, rules_from(job.config.stays), days.timeline))
+    locator = make_locator(job.config, job.store.metadata("stays", Located).centre)
+    times = {name: pd.to_datetime(spells[name], unit="s", utc=True) for name in ("start", "end")}
+    return spells.assign(**times, region=locator.locate(*spells[["lon", "lat"]].to_numpy().T.copy()).to_pylist())
+
+
 def random_lives(seed, days):
     random, traces = np.random.default_rng(seed), {}
     for user in range(25):
@@ -80,8 +99,7 @@ def test_tensors_equal_the_equations(tmp_path, seed, zone, monday):
     rows = records(random_lives(seed, 10), zone=zone, monday=pd.Timestamp(monday))
     settings = {"timezone": zone, "regions": {"grid_m": 3000}, "anchors": {"period_days": 6}}
     output = build(tmp_path, "region_weeks", settings=settings, signalling=rows)
-    stays = citytide.read(output, "stays")
-    expected, found = slow_tensors(stays, citytide.read(output, "anchors"), zone), tensors(output)
+    expected, found = slow_tensors(spells_of(output, settings), citytide.read(output, "anchors"), zone), tensors(output)
     assert found.keys() == expected.keys()
     assert sum(found.values()).any(axis=(1, 2)).all(), "the case must use every channel"
     for key, x in found.items():

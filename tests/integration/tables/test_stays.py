@@ -92,7 +92,8 @@ def test_every_record_is_accounted_for(output):
 
 def test_trips_join_stays_at_different_places(output):
     trips = rows_of(output, "trips", "errand").sort_values("start")
-    assert (hours(trips["start"]), hours(trips["end"])) == ([10, 11.5], [10.5, 12])
+    # By default 3 km take 13 × √3 = 22.5 minutes, which lie in the middle of the half hour between the records.
+    assert (hours(trips["start"]), hours(trips["end"])) == ([10.062, 11.562], [10.438, 11.938])
     assert trips["destination_lon"].tolist() == pytest.approx([place(3000)[0], place(0)[0]])
     assert trips["origin"].tolist() == trips["destination"].tolist()[::-1]
     assert rows_of(output, "trips", "silent office hours").empty
@@ -124,7 +125,7 @@ def test_nobody_stays(tmp_path, caplog):
     assert "Nobody stays" in caplog.text
     for table in ("stays", "anchors", "trips", "flows", "regions", "region_weeks"):
         assert citytide.read(output, table).empty
-    assert list(pd.read_parquet(output / "private" / "stays")) == ["user", "start", "end", "lon", "lat", "region"]
+    assert list(pd.read_parquet(output / "private" / "stays"))[:6] == ["user", "start", "end", "lon", "lat", "region"]
 
 
 def test_unknown_towers_and_missing_positions_are_counted_by_day_and_never_placed(tmp_path):

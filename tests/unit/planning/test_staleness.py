@@ -15,7 +15,7 @@ from citytide.storage.store import Store
         ("scoring.folds=3", {"fusion", "ufai", "attstfn"}),
         ("dpmm.chains=3", {"dpmm", "fusion"}),
         ("trips.max_hours=3", {"trips"}),
-        ("stays.min_minutes=45", {"stays", "anchors"}),
+        ("stays.min_minutes=45", {"stays", "anchors", "tower_hours"}),
         ("privacy.min_count=20", {"support", "trip_support", "od", "node_support", *METHODS}),
         ("simulated=true", set()),
     ],

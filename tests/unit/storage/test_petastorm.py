@@ -23,6 +23,7 @@ def write(store, change=lambda manifest: manifest):
             "x": list(X),
             "covered": list(X[:, :3]),
             "support": np.arange(11.0),
+            "weekend": [0b1100000] * 11,
         }
     )
     with store.drafting("region_weeks") as draft:

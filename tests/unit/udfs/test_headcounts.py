@@ -37,12 +37,14 @@ def slowly(uses, min_count):
 def test_counts_and_runs_agree_with_the_definition(seed):
     random = np.random.default_rng(seed)
     lives = np.sort(random.integers(0, 12, (7, 2)), axis=1)
-    hours = [*random.integers(0, 168, 6), *random.integers(24, 30, 4), NO_HOUR]
+    hours = [*random.integers(0, NO_HOUR, 6), *random.integers(24, 30, 4), NO_HOUR]
     uses = uses_of([(user, *lives[user], random.choice(hours), 1) for user in random.integers(0, 7, 50)])
     _, counts = count_people(uses, 3)
     assert (counts.people[0], counts.is_backed[0]) == slowly(uses, 3)
     for days, runs, is_backed in zip(DAY_SETS, counts.runs[0], counts.days_backed[0], strict=True):
-        own = uses[np.isin(uses["hour"] // 24, days)]
+        weekend, weekday = np.divmod(uses["hour"] // 24, 7)
+        chosen = {"working": weekend == 0, "weekend": weekend == 1, "all": True}.get(days, weekday == days)
+        own = uses[chosen & (uses["hour"] != NO_HOUR)]
         assert is_backed == slowly(own, 3)[1]
         for run in set(runs) - {-1}:
             assert slowly(own[runs[own["hour"] % 24] == run], 3)[1]
