@@ -85,10 +85,10 @@ def written_city(name, data, folder):
 
 
 def simulated(folder, users, days, **options):
-    """A simulated city without taxis or truth, written once."""
+    """A simulated city with the clockwork feed, and without taxis or truth, written once."""
     city = folder.absolute() / f"{users}x{days}"
     if not (city / "CITY.yaml").exists():
-        options = {"position": "lonlat", "truth": "false", "taxis": 0} | options
+        options = {"feed": "clockwork", "position": "lonlat", "truth": "false", "taxis": 0} | options
         settings = (f"--set={name}={value}" for name, value in options.items())
         measure(BIN / "citytide", "simulate", city, "--users", users, "--days", days, "--seed", 7, *settings)
     return city

@@ -7,6 +7,7 @@ their directories are read again before each task. An installed pyspark is the s
 import gc
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import PathFinder
 
 if __name__ == "__main__":
@@ -18,7 +19,12 @@ if __name__ == "__main__":
 
     import numba  # noqa: F401  (loaded once, before the workers fork)
     import pyarrow.parquet  # noqa: F401
-    from pyspark.daemon import manager
+    from pyspark import daemon
 
-    gc.freeze()  # the daemon collects garbage after every task
-    manager()
+    def worker(*arguments: object, run: Callable[..., int] = daemon.worker) -> int:
+        gc.freeze()  # garbage is collected after every task, and what outlived that is modules and kernels
+        return run(*arguments)
+
+    daemon.worker = worker  # type: ignore[assignment]
+    gc.set_threshold(50_000)  # a task's imports make many objects, and no garbage
+    daemon.manager()

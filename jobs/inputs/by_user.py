@@ -20,6 +20,7 @@ from citytide.udfs.columns import NO_TIME, filled
 from citytide.udfs.geo.place_lookup import PlaceLookup
 from citytide.udfs.records.blocks import EXTRA, TIME, pack, traces, user_buckets
 from citytide.udfs.records.cleaning import CleaningCounts, new_cleaning_counts
+from citytide.udfs.records.coverage import span_of
 from citytide.udfs.records.oversized_ids import without_oversized_ids
 from citytide.udfs.records.pseudonyms import pseudonyms
 from citytide.udfs.records.record_counts import BAD_VALUE, NO_USER, RecordCounter
@@ -55,9 +56,11 @@ class ByUser:
         width, budget = self._width, 2 * self._expected_rows
         max_per_day = days.config.stays.max_records_per_day
 
+        read = span_of(self.stats.counts)
+        has_strays = bool(read and not first <= read[0] <= read[1] <= last)
+
         def in_span(block: np.ndarray) -> np.ndarray:
-            time = block[:, TIME]
-            return block if first <= time.min() and time.max() <= last else block[(time >= first) & (time <= last)]
+            return block[(block[:, TIME] >= first) & (block[:, TIME] <= last)] if has_strays else block
 
         def run(bucket: int, tagged: Iterable[tuple[Any, np.ndarray]]) -> Iterator[Any]:
             if bucket == buckets:

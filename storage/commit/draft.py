@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from citytide.conf.tables import SCHEMAS
+from citytide.conf.tables import SCHEMAS, TABLES
 from citytide.storage.locations import Location, files_under, put
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class Draft:
             content,
             row_group_size=row_group_size,
             use_dictionary=[column.name for column in schema if column.type == pa.string()],
+            # Measured times and positions hardly shrink, and trying costs more than all else.
+            compression={_leaf(column): "none" if _is_measured(self.table, column) else "snappy" for column in schema},
             write_statistics=False,
             store_schema=False,
         )
@@ -60,3 +62,11 @@ class Draft:
         """Where the files lie that were written or kept."""
         area, elsewhere = self.folder.parent.parent, self.kept and self.kept.keys() - files_under(self.folder)
         return {name: (area / self.kept[name] if name in elsewhere else self.folder) / name for name in names}
+
+
+def _leaf(column: pa.Field) -> str:
+    return column.name + ".list.element" * pa.types.is_list(column.type)
+
+
+def _is_measured(table: str, column: pa.Field) -> bool:
+    return TABLES[table].is_private and (pa.types.is_timestamp(column.type) or pa.types.is_floating(column.type))

@@ -67,37 +67,40 @@ def apart2(a: np.record, b: np.record) -> float:
 def _pull(span: np.record, lon: float, lat: float, weight: float) -> None:
     """Move a weighted mean. Written as a step, it stays exact while the position doesn't change."""
     span.weight += weight
-    if lon != span.lon or lat != span.lat:
-        share = weight / span.weight
-        span.lon += (lon - span.lon) * share
-        span.lat += (lat - span.lat) * share
+    share = weight / span.weight
+    span.lon += (lon - span.lon) * share
+    span.lat += (lat - span.lat) * share
 
 
 @inlined
 def _split_into_runs(trace: Trace, max_gap_s: int, rules: Rules, timeline: Timeline, runs: np.ndarray) -> int:
+    """Sums are of offsets from a run's first record, so no division waits on another, and one position stays exact."""
     times, ends, lons, lats = trace
-    count, size, gap_before = 0, len(times), MAX_WEIGHT_S
-    band, cosine = np.inf, 0.0
-    for i in range(size):
-        time, lon, lat = times[i], lons[i], lats[i]
+    count, size, i, cut = 0, np.uint64(len(times)), np.uint64(0), True
+    one, band, cosine, gap_before = np.uint64(1), np.inf, 0.0, MAX_WEIGHT_S
+    while i < size:
+        first, lon, lat, end = i, lons[i], lats[i], ends[i]
         if abs(lat - band) > _BAND_DEGREES:
             band, cosine = lat, cosine_of(lat)
-        gap_after = min(times[i + 1] - time, MAX_WEIGHT_S) if i + 1 < size else MAX_WEIGHT_S
-        weight = float(max(gap_before + gap_after, 2 * (ends[i] - time)))
-        gap_before, cut = gap_after, True
-        if count:
-            run = runs[count - 1]
-            cut = is_cut(run.end, time, max_gap_s, rules, timeline)
-            if not cut and flat_squared_metres(lon - run.lon, lat - run.lat, cosine) <= rules.radius2:
-                _pull(run, lon, lat, weight)
-                run.end, run.last = max(run.end, ends[i]), i
-                run.records += 1
-                run.positions += lon != lons[i - 1] or lat != lats[i - 1]
-                continue
-            run.end = min(run.end, time)  # a record's own end yields to a later record elsewhere
-        run = runs[count]
-        run.lon, run.lat, run.weight, run.start, run.end = lon, lat, weight, time, ends[i]
-        run.records, run.positions, run.first, run.last, run.cut, run.cosine = 1, 1, i, i, cut, cosine
+        run, east, north, total, positions = runs[count], 0.0, 0.0, 0.0, 1
+        run.cut = cut
+        while True:
+            following = min(i + one, size - one)
+            gap_after = min(times[following] - times[i], MAX_WEIGHT_S) if following > i else MAX_WEIGHT_S
+            weight = float(max(gap_before + gap_after, 2 * (ends[i] - times[i])))
+            east, north, total = east + weight * (lons[i] - lon), north + weight * (lats[i] - lat), total + weight
+            gap_before, end, i = gap_after, max(end, ends[i]), i + one
+            if i == size:
+                break
+            cut = is_cut(end, times[i], max_gap_s, rules, timeline)
+            away2 = flat_squared_metres((lons[i] - lon) * total - east, (lats[i] - lat) * total - north, cosine)
+            if cut or away2 > rules.radius2 * total * total:
+                end = min(end, times[i])  # a record's own end yields to a later record elsewhere
+                break
+            positions += (lons[i] != lons[i - one]) | (lats[i] != lats[i - one])
+        run.lon, run.lat, run.cosine, run.weight = lon + east / total, lat + north / total, cosine, total
+        run.start, run.end, run.records, run.positions = times[first], end, i - first, positions
+        run.first, run.last = first, i - one
         count += 1
     return count
 

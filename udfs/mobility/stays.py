@@ -157,20 +157,20 @@ def _position(
     Each weighs the root of its time: that a second tower is heard at all says more than how often.
     """
     times, ends, lons, lats = trace
-    count, site, gap_before = 0, 0, _EDGE_S
-    for i in range(first, last + 1):
-        if count == 0 or lons[i] != sites[site].lon or lats[i] != sites[site].lat:
-            site = 0
-            while site < count and (lons[i] != sites[site].lon or lats[i] != sites[site].lat):
-                site += 1
-            if site == len(sites):  # these are fixes, not towers
-                return _mean_near(trace, first, last, cluster, rules)
-            if site == count:
-                sites[site].lon, sites[site].lat, sites[site].weight = lons[i], lats[i], 0
-                count += 1
-        gap_after = min(times[i + 1] - times[i], MAX_WEIGHT_S) if i < last else _EDGE_S
-        sites[site].weight += max(gap_before + gap_after, 2 * (ends[i] - times[i]))
-        gap_before = gap_after
+    count, gap_before, i, one = 0, _EDGE_S, np.uint64(first), np.uint64(1)
+    while i <= np.uint64(last):
+        lon, lat, seconds = lons[i], lats[i], 0
+        while i <= np.uint64(last) and (lons[i] == lon) & (lats[i] == lat):
+            gap_after = min(times[i + one] - times[i], MAX_WEIGHT_S) if i < np.uint64(last) else _EDGE_S
+            seconds, gap_before, i = seconds + max(gap_before + gap_after, 2 * (ends[i] - times[i])), gap_after, i + one
+        site = count
+        for known in range(count):
+            site = known if (sites[known].lon == lon) & (sites[known].lat == lat) else site
+        if site == len(sites):  # these are fixes, not towers
+            return _mean_near(trace, first, last, cluster, rules)
+        sites[site].weight = seconds + (sites[site].weight if site < count else 0.0)
+        sites[site].lon, sites[site].lat, count = lon, lat, max(count, site + 1)
+    site = 0
     for other in range(count):
         site = other if sites[other].weight > sites[site].weight else site
     main, east, north, total = sites[site], 0.0, 0.0, 0.0

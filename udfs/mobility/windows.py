@@ -16,6 +16,7 @@ from citytide.udfs.records.blocks import user_of
 from citytide.udfs.records.cleaning import CleaningCounts, Trace, clean, empty_trace
 from citytide.udfs.time.timeline import ALWAYS, HALF_DAY_S, MAX_OVERRUN_S, Timeline, day_of, half_of
 
+_BEFORE_S, _AFTER_S, _CONTEXT_RECORDS = 3 * 3600, 5 * 3600, 6
 _WORDS = STAY.itemsize // 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -49,11 +50,12 @@ def find_stays(
         times, first = trace.time[:size], found
         day = max(day_of(timeline, times[0]) - 1, (half_of(timeline, max(since, timeline.origin)) - 1) // 2)
         last_day, cut = day_of(timeline, times[-1]) + context_days - 1, ALWAYS[0]
+        following = _window(times, day, context_days, timeline)
         while day <= last_day:
-            low, high = _window(times, day, context_days, timeline)
-            day += 1
-            while day <= last_day and _window(times, day, context_days, timeline) == (low, high):
+            low, high = following
+            while day <= last_day and following == (low, high):
                 day += 1
+                following = _window(times, day, context_days, timeline)
             until = timeline.day_start[min(day, days)] + HALF_DAY_S if day <= last_day else ALWAYS[1]
             window = Trace(times[low:high], trace.extra[low:high], trace.lon[low:high], trace.lat[low:high])
             goes_on = found > first and stays[found - 1].start < cut <= stays[found - 1].end - rules.min_s
@@ -69,16 +71,30 @@ def find_stays(
 def _window(times: np.ndarray, day: int, context_days: int, timeline: Timeline) -> tuple[int, int]:
     starts, days = timeline.day_start, len(timeline.day_start) - 1
     opens, closes = starts[min(max(day + 1 - context_days, 0), days)], starts[min(day + 1 + context_days, days)]
-    return _first_from(times, opens), _first_from(times, closes)
+    low, high = _first_from(times, opens), _first_from(times, closes)
+    if context_days == 1 and 0 <= day < days - 1:  # where records abound, some hours of context are enough
+        noon, next_noon = starts[day] + HALF_DAY_S, starts[day + 1] + HALF_DAY_S
+        first, end = (
+            low + _first_from(times[low:high], noon - _BEFORE_S),
+            low + _first_from(times[low:high], next_noon + _AFTER_S),
+        )
+        while first > low and (first + _CONTEXT_RECORDS > high or times[first + _CONTEXT_RECORDS - 1] >= noon):
+            first -= 1
+        while end < high and (end - _CONTEXT_RECORDS < low or times[end - _CONTEXT_RECORDS] < next_noon):
+            end += 1
+        return first, end
+    return low, high
 
 
 @inlined
 def _first_from(times: np.ndarray, instant: int) -> int:
-    low, high = 0, len(times)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if times[middle] < instant else (low, middle)
-    return low
+    """A binary search without branches, which a processor would guess wrong half the time."""
+    low, size = np.uint64(0), np.uint64(len(times))
+    while size > 1:
+        half = size >> np.uint64(1)
+        low += half * np.uint64(times[low + half - np.uint64(1)] < instant)
+        size -= half
+    return int(np.int64(low)) + (size == 1 and times[low] < instant)
 
 
 @kernel

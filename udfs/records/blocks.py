@@ -72,12 +72,15 @@ def scatter(rows: np.ndarray, group: np.ndarray, groups: int) -> tuple[np.ndarra
     for i in range(groups):
         cursor[i] = bounds[i]
         bounds[i + 1] += bounds[i]
+    place = np.empty(len(group), np.uint32)
+    for i in range(len(group)):
+        place[i] = cursor[group[i]]
+        cursor[group[i]] = place[i] + uint64(1)
     out = np.empty_like(rows)
     width = rows.shape[1]
     for i in range(len(group)):
-        prefetch(out, np.int64(cursor[group[min(i + _AHEAD, len(group) - 1)]]) * width + width - 1)
-        at = cursor[group[i]]
-        cursor[group[i]] = at + uint64(1)
+        prefetch(out, np.int64(place[min(i + _AHEAD, len(group) - 1)]) * width + width - 1)
+        at = place[i]
         for word in range(4):  # a fixed count compiles to one move
             out[at, word] = rows[i, word]
         if width > 4:
@@ -92,10 +95,18 @@ def traces(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     group, users = _number_users(records)
     rank = np.empty(len(users), np.uint32)
     rank[np.argsort(users.view(np.int64))] = np.arange(len(users))
-    ordered, bounds = scatter(records, rank[group], len(users))
+    ordered, bounds = scatter(records, _renumbered(group, rank), len(users))
     if len(disordered := _sort_nearly_sorted(ordered, bounds)):
         _sort_traces(ordered, bounds, disordered)
     return ordered, bounds
+
+
+@kernel
+def _renumbered(group: np.ndarray, number: np.ndarray) -> np.ndarray:
+    """In place. NumPy would first widen every index."""
+    for i in range(len(group)):
+        group[i] = number[group[i]]
+    return group
 
 
 @kernel

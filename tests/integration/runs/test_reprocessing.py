@@ -53,8 +53,8 @@ def test_a_new_version_makes_again_what_it_can_and_lists_the_days_that_it_cannot
     city.run()
     before = inodes(city.output, "stays")
     city.delete(0, 1, 2)
-    for name in ("stays", "anchors"):
-        monkeypatch.setitem(STEPS, name, replace(STEPS[name], version=2))
+    for name in STEPS["stays"].names:
+        monkeypatch.setitem(STEPS, name, replace(STEPS[name], version=STEPS[name].version + 1))
     main(["check", str(city.yaml)])
     assert "an earlier citytide made it" in capsys.readouterr().out
     city.run()

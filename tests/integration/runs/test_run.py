@@ -32,7 +32,7 @@ def built(caplog, *arguments, **options):
 
 
 def test_only_what_is_stale_is_built(city, caplog):
-    everything = ["stays and anchors", "trips", "flows"]
+    everything = ["stays, anchors and tower_hours", "travel_times", "trips", "coverage and outages", "flows"]
     assert built(caplog, city, "flows") == everything
     assert built(caplog, city, "flows") == []
     assert built(caplog, city, "flows", overrides=["trips.max_hours=0.5"]) == ["trips", "flows"]
@@ -86,7 +86,7 @@ def test_check_says_what_a_run_would_do(city, capsys):
     assert main(["check", str(city)]) == 0
     lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.split("would do this:")[1].strip().splitlines()]
     states = dict(lines)
-    assert (states["stays"], states["trips"], states["ufai"]) == (
+    assert (states["stays"], states["travel_times"], states["ufai"]) == (
         "current",
         "build: it has not been built",
         "skip: it needs labels",
