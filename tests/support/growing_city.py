@@ -64,7 +64,7 @@ class City:
 
 def ordered(output, table):
     rows = pd.DataFrame(citytide.read(output, table)).drop(columns="geometry", errors="ignore")
-    rows = rows.assign(**{name: rows[name].map(np.ndarray.tobytes) for name in {"x", "covered"} & set(rows)})
+    rows = rows.assign(**{name: rows[name].map(np.ndarray.tobytes) for name in {"x", "covered", "records"} & set(rows)})
     return rows.sort_values(list(rows), ignore_index=True)
 
 

@@ -6,20 +6,22 @@ from scipy.spatial import KDTree
 
 _LEAST_USERS, _LEAST_RECORDS = 8, 100  # on its usual day, and missing in one silence: fewer may be a family away
 _AMONG_OTHERS = 0.25  # of those, where other towers are certainly out at the same time
-_OTHER_KIND = 0.2  # of a working day, what an office district still has at the weekend
 _NEIGHBOURS, _RISE = 12, 1.2
 _MASTS_NEAR, _DISTURBED_SHARE = 4, 0.1
 
 
 def usual_counts(counts: np.ndarray, observed: np.ndarray, working: np.ndarray) -> np.ndarray:
-    """The median of that hour on like days on which the tower was heard, and 0 where the feed as a whole was down."""
+    """The median of that hour on like days on which the tower was heard, and 0 where the feed as a whole was down.
+
+    Without a like day it is half the quietest hour of the others, since offices may be empty for a whole weekend.
+    """
     heard = np.ma.array(counts, mask=~(counts.any(axis=2, keepdims=True) & observed))
     by_kind = [
         np.ma.median(heard[:, days], axis=1) if days.any() else np.ma.masked_all((len(counts), 24))
         for days in (~working, working)
     ]
     usual = [
-        own.filled(0) + np.ma.getmaskarray(own) * _OTHER_KIND * other.filled(0)
+        own.filled(0) + np.ma.getmaskarray(own) * other.filled(0).min(axis=1, keepdims=True) / 2
         for own, other in (by_kind, by_kind[::-1])
     ]
     return (np.stack(usual, axis=1)[:, working.astype(int)] * observed).astype(np.float32)
