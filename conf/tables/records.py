@@ -108,6 +108,7 @@ _ANCHORS |= {"machine": pa.bool_(), "single_day": pa.bool_(), "weight": pa.float
 _STAYS = _SPELL | {"lon": REAL, "lat": REAL, "region": TEXT, "interval_s": pa.int32()}
 _VIA = {"time": INSTANT, "lon": pa.float32(), "lat": pa.float32()}
 _STAYS |= {f"via{number}_{name}": kind for number in (1, 2) for name, kind in _VIA.items()}
+_STAYS |= {"via_gap_s": pa.int32()}
 _TOWER_DAY = {"date": pa.date32(), "tower": TEXT, "lon": REAL, "lat": REAL}
 _TOWER_HOURS = _TOWER_DAY | {"azimuth": REAL, "users": pa.int32(), "records": pa.list_(pa.int32())}
 _TRIPS = _SPELL | dict.fromkeys(ENDS, TEXT) | _point("origin") | _point("destination") | {"count": REAL, "source": TEXT}

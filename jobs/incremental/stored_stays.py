@@ -84,7 +84,7 @@ def stays_table(stays: np.ndarray, locator: Locator) -> pa.Table:
         "lon": lon,
         "lat": lat,
         "region": locator.locate(lon, lat),
-        "interval_s": stays["interval_s"].astype(np.int32),
+        **{name: stays[name].copy() for name in ("interval_s", "via_gap_s")},
     }
     for via in ("via1", "via2"):
         time = stays[f"{via}_time"].astype(np.int64) * 1000

@@ -105,11 +105,21 @@ def test_another_day_is_added_and_the_registered_models_label_it(released):
     citytide.run(city, *MODELS, "od", "report", overrides=models)
 
     eve = pd.Timestamp(LAST_DAY, tz="Asia/Shanghai") - pd.Timedelta(hours=14)
-    for table in ("stays", "trips"):
-        then, now = expected(released, table), citytide.read(output, table)
-        early = [rows[rows["end"] < eve].sort_values(["user", "start"], ignore_index=True) for rows in (then, now)]
-        pd.testing.assert_frame_equal(*early)
-        assert len(then) * 1.1 < len(now) < len(then) * 1.25
+    then, now = expected(released, "stays"), citytide.read(output, "stays")
+    early = [
+        rows[rows["end"] < eve].sort_values(["user", "start"], ignore_index=True) for rows in (then, now[list(then)])
+    ]
+    pd.testing.assert_frame_equal(*early)
+    assert len(then) * 1.1 < len(now) < len(then) * 1.25
+    then, now = expected(released, "trips"), citytide.read(output, "trips")
+    assert len(then) * 1.1 < len(now) < len(then) * 1.25
+    pairs = (
+        then[then["end"] < eve]
+        .reset_index()
+        .merge(now, on=list(then.columns.drop(["start", "end"])), suffixes=("", "_now"))
+    )
+    within = (pairs["start"] <= pairs["start_now"]) & (pairs["end_now"] <= pairs["end"])
+    assert pairs.loc[within, "index"].nunique() == (then["end"] < eve).sum()
     forgotten, kept = citytide.pseudonyms(output, pd.read_parquet(city.parent / "truth" / "people")["user"][:2])
     users = set(citytide.read(output, "stays")["user"])
     assert kept in users and forgotten not in users

@@ -18,7 +18,7 @@ JITTER = 0.8  # two half-hourly records are often a little less than half an hou
 _MAX_GLITCH_S = 60
 _BOUNCES = 3  # records in a row that ping-pong often takes
 _FEW_RECORDS = 4
-MAX_SITES = 12
+MAX_SITES = 16
 _BAND_DEGREES = 0.05  # of latitude, within which one cosine serves: working it out costs a fifth of the search
 
 

@@ -82,8 +82,11 @@ def journey(a: np.record, b: np.record, pace: np.ndarray, timeline: Timeline) ->
         per_m = travel_s / max(direct, 1.0)
         if direct - out - to_go > direct / 3 and last > first:  # the records cover enough to give their own speed
             per_m = min((last - first) / (direct - out - to_go), 2 * per_m)
-        is_dense = b.interval_s <= _DENSE_S and max(first - a.end, b.start - last) <= _DENSE_S
-        has_stopped = last - first > 1.5 * usual_travel_s(max(direct - out - to_go, 0.0), pace) + _STOP_S
+        is_dense = b.via_gap_s <= _STOP_S and max(first - a.end, b.start - last) <= _DENSE_S
+        has_stopped = (
+            b.via_gap_s > _STOP_S
+            and last - first > 1.5 * usual_travel_s(max(direct - out - to_go, 0.0), pace) + _STOP_S
+        )
         is_straight = _is_on_the_way(out, ahead, direct) and _is_on_the_way(behind, to_go, direct)
         if is_dense or (not has_stopped and (is_straight or max(out, to_go) < direct / 2)):
             return max(a.end, first - int(per_m * out)), min(b.start, last + int(per_m * to_go)), True

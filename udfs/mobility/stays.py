@@ -11,9 +11,18 @@ from citytide.udfs.mobility.rules import Rules, default_travel_s, usual_silence
 from citytide.udfs.records.cleaning import Trace
 from citytide.udfs.time.timeline import Timeline
 
-# The vias are the first and the last record between the stay before and this one. All that is 0 is not known.
+# The vias are the first and the last record between the stay before and this one, and `via_gap_s` is the longest
+# silence from one to the other. All that is 0 is not known.
 STAY = np.dtype(
-    [("user", "i8"), ("start", "i8"), ("end", "i8"), ("lon", "f8"), ("lat", "f8"), ("interval_s", "i8")]
+    [
+        ("user", "i8"),
+        ("start", "i8"),
+        ("end", "i8"),
+        ("lon", "f8"),
+        ("lat", "f8"),
+        ("interval_s", "i4"),
+        ("via_gap_s", "i4"),
+    ]
     + [(f"via{n}_{name}", kind) for n in (1, 2) for name, kind in (("time", "u4"), ("lon", "f4"), ("lat", "f4"))]
 )
 _DENSE_S = 300  # between records that show a way, and not only places
@@ -21,6 +30,7 @@ _APPROACH_S = 720  # to walk in from a stay's radius, with a wait or two
 _CORE_M, _CORE_SPREADS = 25.0, 1.5
 _PAUSE_S = 120  # records closer together than this may be of someone who passes
 _BESIDE_A_STAY = 0.15  # most of a silence next to a stay belongs to that stay
+_PASSING = 2 * 600.0  # twice the seconds, as weights are
 _EDGE_S = 60  # a stay's first and last records may be from the way, so the silence outside counts for little
 _TOWERS_RADII, _MAX_PULL_RADII = 2.7, 0.7  # from the main tower: the others that count, and how far they move it
 
@@ -154,7 +164,8 @@ def _position(
 ) -> tuple[float, float]:
     """Among the towers that heard the stay, and within the radius of the main one.
 
-    Each weighs the root of its time: that a second tower is heard at all says more than how often.
+    Each weighs the root of its time: that a second tower is heard at all says more than how often. One that
+    is heard for a few minutes may only have been passed, and weighs in proportion.
     """
     times, ends, lons, lats = trace
     count, gap_before, i, one = 0, _EDGE_S, np.uint64(first), np.uint64(1)
@@ -177,7 +188,7 @@ def _position(
     main.cosine = cluster.cosine
     for other in range(count):
         if apart2(sites[other], main) <= _TOWERS_RADII**2 * rules.radius2:
-            weight = np.sqrt(sites[other].weight)
+            weight = sites[other].weight / np.sqrt(max(sites[other].weight, _PASSING))
             east, north = east + weight * (sites[other].lon - main.lon), north + weight * (sites[other].lat - main.lat)
             total += weight
     total = max(total, np.sqrt(flat_squared_metres(east, north, main.cosine) / rules.radius2) / _MAX_PULL_RADII)
@@ -203,7 +214,9 @@ def _mean_near(trace: Trace, first: int, last: int, cluster: np.record, rules: R
 
 @inlined
 def _note_vias(stay: np.record, trace: Trace, first: int, last: int) -> None:
-    stay.via1_time = stay.via2_time = 0
+    stay.via1_time = stay.via2_time = stay.via_gap_s = 0
+    for i in range(first, last):
+        stay.via_gap_s = max(stay.via_gap_s, trace.time[i + 1] - trace.time[i])
     stay.via1_lon = stay.via1_lat = stay.via2_lon = stay.via2_lat = 0.0
     if first <= last:
         stay.via1_time, stay.via1_lon, stay.via1_lat = trace.time[first], trace.lon[first], trace.lat[first]

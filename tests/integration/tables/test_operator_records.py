@@ -39,6 +39,13 @@ def test_a_walk_in_dense_gps_keeps_its_length(tmp_path, noise_m, every_s):
     assert (trips["end"] - trips["start"]).dt.total_seconds().tolist() == pytest.approx([900] * 4, abs=120)
 
 
+def test_a_long_way_round_in_dense_gps_is_all_journey(tmp_path):
+    tour = [(10 + minute / 60, 3000 * np.sin(minute / 40), 3000 - 3000 * np.cos(minute / 40)) for minute in range(121)]
+    trace = [*dwell(7, 10, 0, every=1), *tour[1:-1], *dwell(12, 15, *tour[-1][1:], every=1)]
+    trips = citytide.read(build(tmp_path, "trips", signalling=records({"a": trace})), "trips")
+    assert hours(trips["start"]) + hours(trips["end"]) == pytest.approx([10, 12], abs=1 / 60)
+
+
 def test_no_stay_lies_between_two_places(tmp_path):
     random = np.random.default_rng(0)
     traces = {

@@ -26,6 +26,7 @@ def stays_of(*rows, interval_minutes=30):
     for stay, (start, end, east, *vias) in zip(stays, rows, strict=True):
         stay["start"], stay["end"], (stay["lon"], stay["lat"]) = second(start), second(end), place(east)
         stay["interval_s"] = 60 * interval_minutes
+        stay["via_gap_s"] = 3600 * np.ptp([hour for hour, _ in vias] or [0])
         for name, (hour, via) in zip(("via1", "via2"), vias, strict=False):
             stay[f"{name}_time"], (stay[f"{name}_lon"], stay[f"{name}_lat"]) = second(hour), place(via)
     return stays
