@@ -17,7 +17,7 @@ from citytide.udfs.columns import as_lists, filled, positions_in
 from citytide.udfs.geo.distance import metres_per_degree
 from citytide.udfs.geo.shapes import measured
 from citytide.udfs.geo.tower_areas import sites_of
-from citytide.udfs.records.outages import find_relief, find_silences, uncovered_regions
+from citytide.udfs.records.outages import days_to_name, find_relief, find_silences, twins_of, uncovered_regions
 
 log = logging.getLogger(__name__)
 _REFERENCE_DAYS = 28  # up to a week's end; so a tower that is gone for good stops being missed
@@ -59,7 +59,8 @@ def build(job: Job, draft: Draft, outages_draft: Draft) -> tuple[Built, Built]:
         if not silent[:, days].any():
             return None
         disturbed = silent | find_relief(counts, silent, _xy(towers), *calendar)
-        return _outages(towers, silent[:, days], timeline.monday + week.start), towers, disturbed[:, days]
+        named = days_to_name(counts, silent, *calendar)
+        return _outages(towers, named[:, days], timeline.monday + week.start), towers, disturbed[:, days]
 
     tasks = [(*weeks[n], [located[paths[day][0]] for day in weeks[n][1] if day in paths]) for n in stale]
     found = job.context.parallelize(tasks, len(tasks)).map(lambda task: search(*task)).collect() if tasks else []
@@ -95,7 +96,7 @@ def _counts(rows: pa.Table, first_day: int, days: int) -> tuple[pd.DataFrame, np
     towers = by_tower.agg({"lon": "last", "lat": "last", "azimuth": "last", "users": "median", "volume": "median"})
     counts = np.zeros((len(towers), days, 24), np.float32)
     np.add.at(counts, (by_tower.ngroup(), filled(rows["date"].cast(pa.int32()), 0) - first_day), records)
-    twins = towers.groupby(["lon", "lat", "azimuth"], dropna=False).ngroup()
+    twins = twins_of(_xy(towers), towers["azimuth"].to_numpy(float))
     return towers.assign(twins=twins).reset_index(), counts
 
 
@@ -116,7 +117,7 @@ def _outages(towers: pd.DataFrame, silent: np.ndarray, first_day: int) -> pa.Tab
 
 
 def _tell(weeks: list[pa.Table]) -> None:
-    """The days with the most silent hours. A quiet night before or after an outage adds a few on the next date."""
+    """The days with the most silent hours."""
     days = [(day, own) for week in weeks for day, own in week.to_pandas().groupby("date")]
     for day, own in sorted(
         sorted(days, key=lambda pair: -pair[1]["hours"].sum())[:_NAMED_DAYS], key=lambda pair: pair[0]

@@ -62,12 +62,15 @@ def read_weeks(store: Store, ids: pd.Series, by_weekday: bool = False) -> Iterat
             )
 
 
-def usual_week(store: Store, ids: pd.Series, by_weekday: bool = False) -> UsualWeek:
+def usual_week(
+    store: Store, ids: pd.Series, by_weekday: bool = False, left_out: dict[date, np.ndarray] | None = None
+) -> UsualWeek:
+    """`left_out` has a flag for each day of each week."""
     metadata = store.metadata(TABLE, WeeksMetadata)
     people, shape = metadata.unit == "people", TensorShape(metadata.channels, metadata.slots)
     total, city, has_row = WeekSums(shape, len(ids), people), dict[date, np.ndarray](), dict[date, np.ndarray]()
     for week in read_weeks(store, ids, by_weekday):
-        valid = shape.valid(week.covered)
+        valid = shape.valid(week.covered & ~left_out[week.monday][:, None] if left_out else week.covered)
         city[week.monday] = valid.max(axis=0) | city.get(week.monday, False)
         has_row.setdefault(week.monday, np.zeros(len(ids), bool))[week.region] = True
         total.add(week.region, week.x, valid, week.support)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cities import at, build, place
 from truth import Truth
 
 import citytide
@@ -93,3 +94,18 @@ def test_the_feed_has_the_counts_and_gaps_of_a_real_one(truth):
     found += [gaps[gaps > 60].sum() / gaps.sum(), gaps[gaps > 240].sum() / gaps.sum(), by_hour.min() / by_hour.max()]
     found.append(((towers.shift(2) == records["tower"]) & (towers.shift() != records["tower"])).mean())
     assert found == pytest.approx([26, 152, 4.5, 28, 139, 0.39, 0.12, 0.3, 0.05], rel=0.25)
+
+
+def test_commuters_whose_towers_are_out_change_no_other_place(spark, tmp_path):
+    """Their silences are filled at the end that is heard, which may lie far from the outage."""
+    random, people = np.random.default_rng(5), 1000
+    user, hour = np.arange(people).repeat(1000), random.uniform(0, 28 * 24, people * 1000)
+    day, at_work = hour // 24, (hour % 24 > random.normal(8.5, 0.4, len(hour))) & (hour % 24 < 17.5)
+    tower = random.integers(0, 64, (people, 2))[user, 1 * (at_work & (day % 7 < 5))]
+    rows = pd.DataFrame({"user": user, "time": at(0) + pd.to_timedelta(hour.round(2), "h"), "tower": tower})
+    lon, lat = place(np.arange(64) % 8 * 1200, np.arange(64) // 8 * 1200)
+    towers = pd.DataFrame({"tower": range(64), "lon": lon, "lat": lat})
+    is_out = (tower % 8 < 4) & (tower < 32) & np.isin(day, [16, 17, 23, 24])
+    output = build(tmp_path, "fusion", settings={"regions": {"grid_m": 1000}}, signalling=rows[~is_out], towers=towers)
+    changed = citytide.read(output, "fusion_change")["changed"]
+    assert len(changed) > 50 and not changed.any()

@@ -9,13 +9,14 @@ from scipy import optimize, special, stats
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.methods.fusion import Change
-from citytide.storage.features.weeks import read_weeks
+from citytide.storage.features.weeks import read_weeks, usual_week
 from citytide.storage.store import Store
 from citytide.training.fusion.evidence import Evidence
 from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
 _WINDOWS = 6  # of a day
-_LEAST_COVERAGE = 0.7
+_LEAST_COVERAGE, _LEAST_CALM_DAYS = 0.7, 3
+_DISTURBING = 0.03  # of a day's activity, in regions that are uncovered
 _DIRECTIONS = 4
 _SLIGHT = 0.1  # of the usual distance between two regions' rhythms
 _LEAST_REGIONS = 20
@@ -34,7 +35,9 @@ def find_changes(store: Store, evidence: Evidence, settings: Change) -> Changes:
     nothing = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
     if not (before and after):
         return Changes(
-            nothing, "Change was not sought: it takes four whole weeks, or `change.before` and `change.after`."
+            nothing,
+            "Change was not sought: it takes four whole weeks without large outages, "
+            "or `change.before` and `change.after`.",
         )
     if evidence.enough.sum() < _LEAST_REGIONS:
         return Changes(nothing, f"Change was not sought: it takes {_LEAST_REGIONS} regions with enough data.")
@@ -100,26 +103,38 @@ def _weekly_counts(store: Store, evidence: Evidence) -> dict[date, np.ndarray]:
 
     What a week doesn't cover of a region is the region's usual value, so no gap can pass for a change.
     """
-    usual = evidence.week
+    usual, ids = evidence.week, evidence.regions["region"]
     assert usual
-    channels, weeks, coverage = 1 if usual.counts_people else 2, dict[date, np.ndarray](), dict[date, np.ndarray]()
-    mean = evidence.unshared / usual.weeks.clip(1)
+    channels, weeks, coverage = evidence.unshared.shape[1], dict[date, np.ndarray](), dict[date, np.ndarray]()
+    mean, disturbed = evidence.unshared / usual.weeks.clip(1), _disturbed_days(store, ids, evidence.unshared)
+    if any(days.any() for days in disturbed.values()):
+        calm = usual_week(store, ids, left_out=disturbed)
+        mean = calm.sums[:, :channels] / calm.weeks.clip(1)
 
     def cells(values: np.ndarray) -> np.ndarray:
         days = values.reshape(*values.shape[:-1], _WINDOWS, -1).sum(axis=-1)
         return np.stack([days[..., part, :].sum(axis=-2) for part in (WORKING_DAYS, WEEKEND)], axis=-2)
 
-    for week in read_weeks(store, evidence.regions["region"]):
+    for week in read_weeks(store, ids):
+        covered = week.covered & ~disturbed[week.monday][:, None]
         coverage[week.monday] = week.covered.max(axis=0) | coverage.get(week.monday, False)
-        own = cells(np.where(week.covered[:, None], week.x[:, :channels], mean[week.region])).reshape(
-            len(week.region), -1
-        )
+        own = cells(np.where(covered[:, None], week.x[:, :channels], mean[week.region])).reshape(len(week.region), -1)
         weeks.setdefault(week.monday, np.zeros((len(evidence.regions), own.shape[1])))[week.region] = own
     return {
         monday: evidence.allocation(counts) * evidence.spread[:, None]
         for monday, counts in weeks.items()
-        if coverage[monday].mean() >= _LEAST_COVERAGE
+        if coverage[monday].mean() >= _LEAST_COVERAGE and (~disturbed[monday]).sum() >= _LEAST_CALM_DAYS
     }
+
+
+def _disturbed_days(store: Store, ids: pd.Series, sums: np.ndarray) -> dict[date, np.ndarray]:
+    """By week, the days on which much of the city was out. Its people then seem to linger wherever they were heard."""
+    lost, city = dict[date, np.ndarray](), dict[date, np.ndarray]()
+    for week in read_weeks(store, ids):
+        lost[week.monday] = (sums[week.region, 0] * ~week.covered).sum(axis=0) + lost.get(week.monday, 0)
+        city[week.monday] = week.covered.max(axis=0) | city.get(week.monday, False)
+    whole = sums[:, 0].sum(axis=(0, 2))
+    return {monday: (own * city[monday]).sum(axis=1) > _DISTURBING * whole for monday, own in lost.items()}
 
 
 def _periods(mondays: list[date], settings: Change) -> tuple[list[date], list[date]]:

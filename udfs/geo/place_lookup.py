@@ -11,7 +11,7 @@ from citytide.udfs.columns import NO_TIME, filled, positions_in
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.jit import inlined, kernel
 
-_SAME_PLACE_M = 100
+_SAME_PLACE_M, _LEAST_RANGE_M = 100, 50
 _NOBODY = np.iinfo(np.int64).min
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FOREVER = np.iinfo(np.int64).max
@@ -35,7 +35,13 @@ class PlaceLookup:
             else np.full(len(table), np.nan)
             for name in ("azimuth", "beam", "range_m")
         )
-        self.azimuth = np.where(self.azimuth == -1, np.nan, self.azimuth % 360)  # -1 is how lists say "none"
+        # Lists say "none" with -1, 999 or 65535.
+        self.azimuth = np.where((self.azimuth == -1) | (np.abs(self.azimuth) > 360), np.nan, self.azimuth % 360)
+        if 0 < self.range_m.max(where=self.range_m > 0, initial=0) < _LEAST_RANGE_M:
+            raise CitytideError(
+                f"{path}: no `range_m` reaches {_LEAST_RANGE_M}, so they look like kilometres. "
+                "Give metres, or leave the column out with `columns: {range_m: null}`."
+            )
         self._from, self._to = filled(table["valid_from"], NO_TIME), filled(table["valid_to"], _FOREVER)
         self._bounds = np.searchsorted(self.place, np.arange(len(self.names) + 1))
 

@@ -58,7 +58,9 @@ def find_anchors(
                     count = _visit(places, count, own[i].lon, own[i].lat, start, end, radius_m, timeline)
             if died > period.begins:
                 anchor = anchors[found]
-                anchor.is_machine = days >= machine_days and _never_moves(own, places[:count], period, radius_m)
+                anchor.is_machine = days >= machine_days and _never_moves(
+                    own, places[:count], period, died - born, radius_m
+                )
                 home, work = (-1, -1) if anchor.is_machine else _choose(places[:count], period.observed, interval_s)
                 anchor.weight = _share_alive(born, died, period)
                 anchor.user, anchor.period, anchor.days = own[0].user, index, days
@@ -83,12 +85,12 @@ def _share_alive(born: int, died: int, period: np.record) -> float:
 
 
 @inlined
-def _never_moves(stays: np.ndarray, places: np.ndarray, period: np.record, radius_m: float) -> bool:
+def _never_moves(stays: np.ndarray, places: np.ndarray, period: np.record, life_s: int, radius_m: float) -> bool:
     """At one place by day and by night, and heard elsewhere no more often than a network errs."""
     main, total_s = places[0], 0
     for i in range(len(places)):
         main, total_s = places[i] if places[i].total_s > main.total_s else main, total_s + places[i].total_s
-    if total_s < _ALWAYS_ON * period.observed * 86_400 or main.total_s < _IN_PLACE * total_s:
+    if total_s < _ALWAYS_ON * min(life_s, period.observed * 86_400) or main.total_s < _IN_PLACE * total_s:
         return False
     strays, near2 = 0, (_NEXT_TOWER_RADII * radius_m) ** 2
     for i in range(len(stays)):

@@ -9,13 +9,13 @@ from citytide.udfs.time.timeline import Timeline, day_of, seconds_within
 
 BAND_KM = np.array([1.0, 2, 4, 8, 16, 32])  # the distances at which a feed's pace is measured
 LINKED_S = 3 * 86_400  # stays farther apart than this say nothing about each other
-_FOLLOWED, _SAMPLED = range(2)  # the ways to measure
+_FOLLOWED, _SAMPLED, _SILENCES = range(3)  # two ways to measure; all sampled seconds, weighted and plain counts
 _SECONDS, _DEFAULT_SECONDS, _JOURNEYS = range(3)
-SUMS_SHAPE = 2, len(BAND_KM), 3
+SUMS_SHAPE = 3, len(BAND_KM), 3
 
 _NEAR_END_M = 600.0  # a record this close to a stay may be of the stay
 _DETOUR, _DETOUR_M = 1.15, 300.0
-_DENSE_S = 300
+_DENSE_S, _SPARSE_S = 300, 4500
 _STOP_S = 900
 _NIGHT_TRAVEL = 0.15  # of the day's, in home hours
 _SHIFT_S, _COMMUTE_WEIGHT = 3 * 3600, 10
@@ -141,6 +141,8 @@ def timing_sums(stays: np.ndarray, timeline: Timeline) -> np.ndarray:
             weight = _COMMUTE_WEIGHT if min(night_s, b.end - b.start) >= _SHIFT_S else 1
             if b.start - a.end < 4 * _SHIFT_S:
                 _add(own[_SAMPLED], weight * seconds, weight * default_s * seen / direct, seconds > 0)
+                own[_SILENCES, _DEFAULT_SECONDS] += weight * (seconds > 0)
+            _add(own[_SILENCES], seconds, 0, seconds > 0)
     return sums
 
 
@@ -157,7 +159,11 @@ def fit_pace(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Each way of measuring errs long where its premise fails, so the one that gives the least time is believed.
     Following two records favours slow journeys in a sparse feed. Sampling counts silences where moving makes records.
     """
-    seconds, default_s, journeys = np.moveaxis(sums, -1, 0)
+    seconds, default_s, journeys = np.moveaxis(sums[:_SILENCES], -1, 0)
+    # In a sparse feed, the journeys that weigh most are those whose silences were short enough to leave long stays.
+    all_s, weighed, heard = sums[_SILENCES].sum(axis=0).clip(1)
+    if all_s / heard > _SPARSE_S:
+        seconds = seconds * np.array([[1], [np.clip(all_s / heard * weighed / max(seconds[_SAMPLED].sum(), 1), 1, 2)]])
     by_band, ratio = seconds / default_s.clip(1), seconds.sum(axis=1) / default_s.sum(axis=1).clip(1)
     by_band[_FOLLOWED], ratio[_FOLLOWED], count = (
         np.exp(by_band[_FOLLOWED]),

@@ -16,6 +16,8 @@ _LEAST_IDS = 10
 _KEPT_SHARE = 1 / 3  # of the ids, at most, across a change; machines and roamers may keep theirs
 _SHORT_LIVED, _LASTING_SHARE = 0.7, 0.1
 _LEAST_PERIOD_S = 20 * 3600
+# Where only some ids change, it shows as a brief dip among those that last for days, which visitors' don't.
+_SETTLED_S, _SETTLED_KEPT_SHARE, _LEAST_SETTLED, _DIP_S = 3 * 86_400, 0.9, 40, 18 * 3600
 
 
 class Rotation(NamedTuple):
@@ -32,8 +34,11 @@ class Rotation(NamedTuple):
 
 @kernel
 def count_lifetimes(stays: np.ndarray, bounds: np.ndarray, since: int, until: int) -> np.ndarray:
-    """Between these instants, ids by the half hour in which their stays begin, by that of their end, and by length."""
-    counts = np.zeros((3, (until - since) // STEP_S + 2), np.int64)
+    """Between these instants, ids by the half hour in which their stays begin, by that of their end, and by length.
+
+    Then the first two again, for ids that last for days.
+    """
+    counts = np.zeros((5, (until - since) // STEP_S + 2), np.int64)
     for user in range(len(bounds) - 1):
         first, last = until, since
         for i in range(bounds[user], bounds[user + 1]):
@@ -44,24 +49,41 @@ def count_lifetimes(stays: np.ndarray, bounds: np.ndarray, since: int, until: in
             counts[0, begins] += 1
             counts[1, ends] += 1
             counts[2, ends - begins + 1] += 1
+            counts[3, begins] += last - first >= _SETTLED_S
+            counts[4, ends] += last - first >= _SETTLED_S
     return counts
 
 
 def find_rotation(counts: np.ndarray, since: int, timeline: Timeline) -> Rotation:
     """From summed `count_lifetimes`. Ids change where few live across an instant, and many on each side."""
-    begun, ended, lives = counts
-    across = np.cumsum(begun - ended)  # the end of each half hour
-    around = np.minimum(np.maximum.accumulate(across), np.maximum.accumulate(across[::-1])[::-1])
-    low = np.flatnonzero((around >= _LEAST_IDS) & (across <= _KEPT_SHARE * around))
+    begun, ended, lives, *settled = counts
+    across, around = _alive(begun, ended)
+    dips = _dips(across, (around >= _LEAST_IDS) & (across <= _KEPT_SHARE * around))
+    if not dips:
+        some, near = _alive(*settled)
+        is_low = (near >= _LEAST_SETTLED) & (some <= _SETTLED_KEPT_SHARE * near)
+        dips = _dips(some, is_low, _DIP_S // STEP_S)
     changes = []
-    for run in np.split(low, np.flatnonzero(np.diff(low) > 1) + 1) if len(low) else ():
-        lowest = since + STEP_S * (1 + run[across[run] == across[run].min()])
+    for lowest in (since + STEP_S * (1 + dip) for dip in dips):
         at_midnight = lowest[timeline.slots_of(lowest) % SLOTS == 0]
         changes.append(int(at_midnight[0] if len(at_midnight) else lowest[len(lowest) // 2]))
     lived = np.cumsum(lives * np.arange(len(lives)))
     steps = int(np.searchsorted(lived, (1 - _LASTING_SHARE) * lived[-1]))
     is_short = across.max() >= _LEAST_IDS and steps < _SHORT_LIVED * np.count_nonzero(around >= _LEAST_IDS)
     return Rotation(tuple(changes), steps * STEP_S * bool(is_short))
+
+
+def _alive(begun: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ids that live across the end of each half hour, and the most that do both before and after it."""
+    across = np.cumsum(begun - ended)
+    return across, np.minimum(np.maximum.accumulate(across), np.maximum.accumulate(across[::-1])[::-1])
+
+
+def _dips(across: np.ndarray, is_low: np.ndarray, longest: float = np.inf) -> list[np.ndarray]:
+    """The lowest half hours of each run of low ones."""
+    low = np.flatnonzero(is_low)
+    runs = np.split(low, np.flatnonzero(np.diff(low) > 1) + 1)
+    return [run[across[run] == across[run].min()] for run in runs if 0 < len(run) <= longest]
 
 
 def make_periods(

@@ -27,7 +27,7 @@ STAY = np.dtype(
 )
 _DENSE_S = 300  # between records that show a way, and not only places
 _APPROACH_S = 720  # to walk in from a stay's radius, with a wait or two
-_CORE_M, _CORE_SPREADS = 25.0, 1.5
+_CORE_M, _CORE_SPREADS, _SMOOTHING_S = 25.0, 1.5, 20
 _PAUSE_S = 120  # records closer together than this may be of someone who passes
 _BESIDE_A_STAY = 0.15  # most of a silence next to a stay belongs to that stay
 _PASSING = 2 * 600.0  # twice the seconds, as weights are
@@ -62,7 +62,7 @@ def stays_in(
     Where a known stay `goes_on` into those times, one that began before them only tells when it ends.
     """
     runs, clusters, sites = scratch
-    interval_s = _usual_interval(trace.time)
+    interval_s = _usual_interval(trace.time, rules)
     max_gap_s = max(rules.max_gap_s, min(usual_silence(interval_s, rules), 2 * rules.max_night_gap_s))
     count = find_clusters(trace, wanted, max_gap_s, rules, timeline, runs, clusters, sites, by_half)
     found, after_stay = 0, 0
@@ -86,13 +86,29 @@ def stays_in(
 
 
 @inlined
-def _usual_interval(times: np.ndarray) -> int:
-    """The gap between records at a random moment, without the longest, which may be a phone that is off."""
-    longest, squares = 0, 0
+def _usual_interval(times: np.ndarray, rules: Rules) -> int:
+    """The gap between records at a random moment. Gaps far longer than the others are a phone that is off."""
+    if len(times) <= 2:
+        return 0
+    span = times[-1] - times[0]
+    total, squares, _ = _gaps_up_to(times, rules.max_gap_s)
+    if 4 * total < span:  # heard too seldom to tell, but for the longest
+        total, squares, longest = _gaps_up_to(times, span)
+        return (squares - longest**2) // (total - longest)
+    if total < span:
+        total, squares, _ = _gaps_up_to(times, usual_silence(squares // total, rules))
+    return squares // total
+
+
+@inlined
+def _gaps_up_to(times: np.ndarray, limit: int) -> tuple[int, int, int]:
+    """Their sum, the sum of their squares, and the longest."""
+    total, squares, longest = 0, 0, 0
     for i in range(len(times) - 1):
         gap = times[i + 1] - times[i]
-        longest, squares = max(longest, gap), squares + gap * gap
-    return (squares - longest**2) // (times[-1] - times[0] - longest) if len(times) > 2 else 0
+        gap *= gap <= limit
+        total, squares, longest = total + gap, squares + gap * gap, max(longest, gap)
+    return total, squares, longest
 
 
 @inlined
@@ -121,12 +137,13 @@ def _at_rest(trace: Trace, edge: int, other: int, step: int, cosine: float) -> i
         squares += flat_squared_metres(lons[i] - lons[inner], lats[i] - lats[inner], cosine)
         i += step
     lon, lat = lons[inner] + east / count, lats[inner] + north / count
-    core2 = max(_CORE_M**2, _CORE_SPREADS**2 * (squares / count - flat_squared_metres(east, north, cosine) / count**2))
-    while (
-        edge != inner
-        and abs(times[edge + step] - times[edge]) <= _DENSE_S
-        and flat_squared_metres(lons[edge] - lon, lats[edge] - lat, cosine) > core2
-    ):
+    spread2 = _CORE_SPREADS**2 * (squares / count - flat_squared_metres(east, north, cosine) / count**2)
+    while edge != inner and abs(times[edge + step] - times[edge]) <= _DENSE_S:
+        count, east, north, i = 0, 0.0, 0.0, edge
+        while i != inner and abs(times[i] - times[edge]) < _SMOOTHING_S:  # or one wild fix would pass for the arrival
+            count, east, north, i = count + 1, east + lons[i] - lon, north + lats[i] - lat, i + step
+        if flat_squared_metres(east, north, cosine) <= max(_CORE_M**2 * count**2, spread2 * count):
+            break
         edge += step
     return edge
 

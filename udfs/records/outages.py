@@ -2,11 +2,12 @@
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 _LEAST_USERS, _LEAST_RECORDS = 8, 100  # on its usual day, and missing in one silence: fewer may be a family away
 _AMONG_OTHERS = 0.25  # of those, where other towers are certainly out at the same time
-_NEIGHBOURS, _RISE = 12, 1.2
+_NEIGHBOURS, _RISE, _SAME_MAST_M = 12, 1.2, 50
 _MASTS_NEAR, _DISTURBED_SHARE = 4, 0.1
 
 
@@ -57,6 +58,22 @@ def find_silences(
     likely = (missing >= _AMONG_OTHERS * _LEAST_RECORDS) & (2 * in_run(due * is_widespread) >= missing)
     silent[quiet] = (certain | likely) & observed
     return silent
+
+
+def twins_of(xy: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
+    """One number for towers that stand and point alike, give or take a new survey."""
+    pointing = np.nan_to_num(_SAME_MAST_M * 2 * np.exp(1j * np.radians(azimuth)))  # 29 degrees count as much
+    pairs = KDTree(np.column_stack([xy, pointing.real, pointing.imag])).query_pairs(_SAME_MAST_M, output_type="ndarray")
+    return connected_components(csr_array((np.ones(len(pairs)), pairs.T), (len(xy),) * 2), directed=False)[1]
+
+
+def days_to_name(counts: np.ndarray, silent: np.ndarray, observed: np.ndarray, working: np.ndarray) -> np.ndarray:
+    """`silent`, less the days on which a run only takes in the quiet hours before or after an outage."""
+    towers, named = np.flatnonzero(silent.any(axis=(1, 2))), np.zeros_like(silent)
+    missing = (usual_counts(counts[towers], observed, working) * silent[towers]).sum(axis=2, keepdims=True)
+    is_sure = (missing >= _AMONG_OTHERS * _LEAST_RECORDS) | (silent[towers].sum(axis=2, keepdims=True) >= 12)
+    named[towers] = silent[towers] & (is_sure | (missing == missing.max(axis=1, keepdims=True)))
+    return named
 
 
 def find_relief(

@@ -4,7 +4,7 @@ import pytest
 
 from citytide.udfs.aggregates.gaps import Gaps
 from citytide.udfs.records import blocks, tower_hours
-from citytide.udfs.records.outages import find_relief, find_silences, uncovered_regions
+from citytide.udfs.records.outages import days_to_name, find_relief, find_silences, twins_of, uncovered_regions
 
 WORKING, OBSERVED = np.arange(28) % 7 < 5, np.ones((28, 24), bool)
 XY = np.column_stack([np.arange(40) * 500.0, np.zeros(40)])
@@ -41,6 +41,18 @@ def test_a_renumbered_tower_is_missed_only_while_it_is_unlisted():
     counts[0, 10:] = counts[1, :11] = 0
     found = silences(counts, twins=np.arange(40).clip(1))
     assert found[:2, 10].all() and found.sum() == 48
+
+
+def test_a_new_survey_doesn_t_make_a_tower_another():
+    xy = np.array([[0, 0], [4, 0], [30, 0], [0, 0], [0, 0], [10, 10], [200, 0]])
+    assert twins_of(xy, np.array([358, 3, 0, 120, np.nan, np.nan, 0])).tolist() == [0, 0, 0, 1, 2, 2, 3]
+
+
+def test_the_quiet_night_before_an_outage_is_not_named():
+    counts = usual()
+    counts[:, :, [0, 1, 2, 3, 22, 23]] = counts[5, 9] = 0
+    named = days_to_name(counts, silent := silences(counts), OBSERVED, WORKING)
+    assert silent[5].sum(axis=1)[8:11].tolist() == [2, 24, 4] and np.argwhere(named.any(axis=2)).tolist() == [[5, 9]]
 
 
 def test_a_neighbour_that_takes_the_phones_is_disturbed_too():
