@@ -2,6 +2,8 @@
 
 from textwrap import indent
 
+import numpy as np
+
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
 from citytide.conf.roles import DATED, INPUTS
@@ -11,8 +13,8 @@ from citytide.planning.plan import needs, unmet_requirement
 from citytide.planning.reasons import days_kept, why_stale
 from citytide.planning.staleness import is_current, lineage, was_read_from
 from citytide.storage.key import key_fingerprint, load_key
-from citytide.storage.reading import open_input
-from citytide.storage.reading.extent import extent_of, require_overlap
+from citytide.storage.reading import Source, open_input
+from citytide.storage.reading.extent import extent_of, require_overlap, sample_of
 from citytide.storage.reading.listing import file_versions
 from citytide.storage.reading.masking import file_names_masked, mask_file_names
 from citytide.storage.reading.repeats import name_repeats
@@ -37,6 +39,7 @@ def check(config: Config) -> tuple[str, bool]:
                     found += [mask_file_names(config, name_repeats(source.repeats))] if source.repeats else []
                     if not INPUTS[name].is_large:
                         source.table()  # raises as a run would
+                    found += [_places_of(config, source)] if name in ("flows", "presence") else []
                     extent = extent_of(source)
                     found += [mask_file_names(config, line) for line in extent.lines(config.timezone)]
                     if extent.box:
@@ -49,6 +52,14 @@ def check(config: Config) -> tuple[str, bool]:
     if sound:
         lines += ["A run would do this:", *(f"  {name:<16}{state}" for name, state in _states(config).items())]
     return "\n".join(lines), sound
+
+
+def _places_of(config: Config, source: Source) -> str:
+    from citytide.jobs.inputs.count_places import best_places, match_counts, possible_places
+
+    possible = possible_places(config, source.roles)
+    counts = sum((match_counts(possible, rows) for rows in sample_of(source)[0]), np.zeros(len(possible) + 1, int))
+    return f"counted by: {best_places(config, source.path, possible, counts).kind}"
 
 
 def _is_used_up(config: Config, name: str, path: str) -> bool:

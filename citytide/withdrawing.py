@@ -31,7 +31,8 @@ def withdraw(config: ConfigLike, *files: str | Path, overrides: Iterable[str] = 
         for file in files:
             if not (keys := known & set(map(file_key, _spellings(str(file))))):
                 raise CitytideError(
-                    f"{file} is not a file of signalling, taxis, trips or flows, and none was read from there. "
+                    f"{file} is not a file of signalling, taxis, trips, flows or presence, "
+                    "and none was read from there. "
                     "Give its path as it was when it was read."
                 )
             withdrawn |= keys

@@ -6,11 +6,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
+Choice = tuple[tuple[str, ...], ...]  # groups of roles, one of which must be whole
+
 
 @dataclass(frozen=True)
 class InputKind:
     required: tuple[str, ...] = ()  # roles
-    one_of: tuple[tuple[str, ...], ...] = ((),)  # one of these groups must be whole
+    choices: tuple[Choice, ...] = ()
     optional: tuple[str, ...] = ()
     own_id: str | None = None  # the role that a column called `id` plays; elsewhere it may just number the rows
     is_listed: bool = True  # under `inputs`
@@ -18,38 +20,47 @@ class InputKind:
     is_dated: bool = False  # it is taken in day by day, and its days outlive its files
     is_records: bool = False  # a row to a line, and about people
     is_traces: bool = False  # shuffled by user, which sets repeated records aside
+    trusts_region: bool = False  # a column of region ids counts even beside coordinates
     outage_floor: float = 0.2  # of an hour's usual count; demand for trips swings widely
 
     @property
     def all(self) -> tuple[str, ...]:
-        return (*self.required, *(role for group in self.one_of for role in group), *self.optional)
+        chosen = (role for choice in self.choices for group in choice for role in group)
+        return tuple(dict.fromkeys((*self.required, *chosen, *self.optional)))
 
     def needed(self, present: Collection[str]) -> tuple[str, ...]:
-        """The required roles, and those of the group that `present` comes nearest to completing."""
-        shares = [sum(role in present for role in group) / max(len(group), 1) for group in self.one_of]
-        return self.required + self.one_of[shares.index(max(shares))]
+        """The required roles, and of each choice the group that `present` comes nearest to completing."""
+
+        def completeness(group: tuple[str, ...]) -> float:
+            return sum(role in present for role in group) / len(group)
+
+        return sum((max(choice, key=completeness) for choice in self.choices), self.required)
 
 
 POINT = ("lon", "lat")
 POINTS = (POINT, ("origin_lon", "origin_lat"), ("destination_lon", "destination_lat"))
 
+PLACE_IDS = ("region", "stop", "tower")  # at which hourly counts may be given
+
 _PLACED = (("geometry",), POINT, ("region",))
+_COUNTED_AT = (*((role,) for role in PLACE_IDS), POINT)
+_WHEN = (("time",), ("weekday", "hour"), ("day_type", "hour"))
+_Hourly = partial(InputKind, is_large=True, is_dated=True)
 _Records = partial(InputKind, is_large=True, is_dated=True, is_records=True)
 
 INPUTS = {
-    "signalling": _Records(("user", "time"), (POINT, ("tower",)), ("end",), is_traces=True, outage_floor=0.5),
+    "signalling": _Records(("user", "time"), ((POINT, ("tower",)),), ("end",), is_traces=True, outage_floor=0.5),
     "towers": InputKind(
         ("tower", *POINT), optional=("valid_from", "valid_to", "azimuth", "beam", "range_m"), own_id="tower"
     ),
     "taxis": _Records(("vehicle", "time", *POINT, "occupied"), is_traces=True),
-    "trips": _Records((), (POINTS[1] + POINTS[2], ("origin", "destination")), ("start", "end", "user", "count")),
-    "flows": InputKind(
-        ("region", "arrivals", "departures"), (("time",), ("weekday", "hour")), is_large=True, is_dated=True
-    ),
+    "trips": _Records((), ((POINTS[1] + POINTS[2], ("origin", "destination")),), ("start", "end", "user", "count")),
+    "flows": _Hourly((), (_COUNTED_AT, (("arrivals",), ("departures",)), _WHEN), trusts_region=True),
+    "presence": _Hourly(("count",), (_COUNTED_AT, _WHEN), outage_floor=0.5),
     "transfers": InputKind(("hour", "origin", "destination", "rate"), is_large=True),
-    "pois": InputKind(("category",), _PLACED, ("count",), is_large=True),
+    "pois": InputKind(("category",), (_PLACED,), ("count",), is_large=True),
     "stops": InputKind(POINT, optional=("stop",), own_id="stop"),
-    "labels": InputKind(("label",), _PLACED, ("fold",)),
+    "labels": InputKind(("label",), (_PLACED,), ("fold", "share")),
     "attributes": InputKind(("region", "category", "count")),
     "regions": InputKind(("region", "geometry"), own_id="region", is_listed=False),
     "boundary": InputKind(("geometry",), is_listed=False),
@@ -62,7 +73,9 @@ RECORD_INPUTS = tuple(name for name, kind in INPUTS.items() if kind.is_records)
 PERSONAL = frozenset({"user", "vehicle"})
 TIMES = frozenset({"time", "start", "end", "valid_from", "valid_to"})
 COORDINATES = frozenset(role for point in POINTS for role in point)
-AMOUNTS = frozenset({"count", "rate", "arrivals", "departures", "beam", "range_m"})
+AMOUNTS = frozenset({"count", "rate", "arrivals", "departures", "share"})
+OF_ANTENNAS = frozenset({"azimuth", "beam", "range_m"})  # numbers, of which a negative one may mean none
+WORKING_DAY, WEEKEND_DAY, HOLIDAY = 7, 8, 9  # values of `day_type`, after the weekdays
 MAY_BE_EMPTY = frozenset({"label", "category"})
 
 
@@ -90,7 +103,7 @@ _SYNONYMS = {
     "valid_to": "validuntil 失效时间 停用时间",
     "azimuth": "azi azimuthangle antennaazimuth direction bearing 方位角 方向角",
     "beam": "beamwidth hbw horizontalbeamwidth 波瓣宽度 水平波瓣角 水平半功率角",
-    "range_m": "覆盖半径",
+    "range_m": "range radius radiusm 覆盖半径",
     "lon": f"{_LON} stoplon gpslon gpslng celllon celllng wgs84lon wgs84lng easting",
     "lat": f"{_LAT} stoplat gpslat celllat wgs84lat northing",
     "tower": "towerid lac+ci lac+cellid lac+cid lac+cell lacid+cellid tac+eci tac+ci cgi ecgi eci cellid cell ci "
@@ -103,9 +116,11 @@ _SYNONYMS = {
     "destination_lon": f"elon elng {_trip_end(_TO, _LON)}",
     "destination_lat": f"elat {_trip_end(_TO, _LAT)}",
     "region": "regionid zoneid taz tazid gridid hex hexid h3 zone 区域 区域id 区域编号 网格编号",
-    "arrivals": "arrival inflow dropoffs 到达量 流入 流入量",
-    "departures": "departure outflow pickups 出发量 流出 流出量",
+    "arrivals": "arrival inflow dropoffs alightings exits tapouts totaltapoutvolume 到达量 流入 流入量 出站量",
+    "departures": "departure outflow pickups boardings entries tapins totaltapinvolume 出发量 流出 流出量 进站量",
     "weekday": "星期",
+    "day_type": "typeofday 日期类型",
+    "share": "占比 比例",
     "hour": "hourofday 小时",
     "rate": "probability prob 概率 转移率",
     "count": "counts trips flow volume cnt n 数量 人数 次数",
@@ -126,6 +141,8 @@ def plain_name(name: str) -> str:
 def synonyms(name: str, role: str) -> list[list[str]]:
     """The columns that may play `role` in the input `name`, best first."""
     names = [plain_name(role), *_SYNONYMS.get(role, "").split()]
+    if (name, role) == ("presence", "count"):
+        names += ["people", "population", "persons", "users", "subscribers", "人口", "人口数", "用户数"]
     if INPUTS[name].own_id == role:
         names += ["id", "编号", "code", "name", "名称"]
     return [name.split("+") for name in names]

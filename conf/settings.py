@@ -235,7 +235,7 @@ class Config(Settings):
         """The tables that this city's large inputs enter by."""
         inputs = self.inputs
         entries = {"stays": inputs.signalling, "trips": inputs.taxis or inputs.trips, "flows": inputs.flows}
-        return [table for table, given in entries.items() if given]
+        return [table for table, given in (entries | {"people_present": inputs.presence}).items() if given]
 
     @property
     def tables_naming_regions(self) -> list[str]:
@@ -245,7 +245,17 @@ class Config(Settings):
     def shares_towers(self) -> bool:
         """Whether `fusion` spreads each tower's people over the area that it serves."""
         inputs = self.inputs
-        return bool(inputs.signalling and inputs.towers and self.fusion.share_towers and not self.regions.towers)
+        is_counted = inputs.signalling or inputs.presence or inputs.flows
+        return bool(is_counted and inputs.towers and self.fusion.share_towers and not self.regions.towers)
+
+    @property
+    def curves_table(self) -> str:
+        """The table that `region_weeks` is made of: the richest that the inputs give."""
+        return "stays" if self.inputs.signalling else "people_present" if self.inputs.presence else "flows"
+
+    @property
+    def has_flows(self) -> bool:
+        return bool(self.inputs.flows or self.trip_sources)
 
     @property
     def trip_sources(self) -> list[TripSource]:

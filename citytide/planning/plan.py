@@ -6,7 +6,7 @@ from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import METHODS, Config
 from citytide.conf.tables import STEPS
-from citytide.storage.features.untimed import has_untimed_trips, tables_read
+from citytide.storage.features.untimed import has_untimed_trips, lacking_direction, tables_read
 
 REPORT = "report"
 
@@ -22,6 +22,8 @@ def unmet_requirement(config: Config, name: str) -> str | None:
             return f"it needs {lacking}"
         if step.needs_times(config) and has_untimed_trips(config):
             return "it needs trips with a `start` or `end`"
+    elif lacking := lacking_direction(config, name):
+        return f"it needs {lacking}"
     return next(filter(None, (unmet_requirement(config, table) for table in needs(config, name))), None)
 
 
@@ -36,7 +38,7 @@ def make_plan(config: Config, targets: Sequence[str], tables_only: bool = False)
     if not targets:
         targets = [name for name in known[:-1] if not unmet_requirement(config, name)]
         if not targets:
-            raise CitytideError("Nothing to build: `inputs` needs signalling, taxis, trips or flows.")
+            raise CitytideError("Nothing to build: `inputs` needs signalling, taxis, trips, flows or presence.")
         targets.append(REPORT)
     order: dict[str, None] = {}
 

@@ -33,6 +33,7 @@ class Method:
     needs_labels: bool = False  # to train; the others are scored against any that there are
     may_be_empty: tuple[str, ...] = ()  # of its tables
     if_timed: tuple[str, ...] = ()  # of its tables, those that it does without where trips have no times
+    needs_net_flows: bool = False
     no_reuse: str | None = None  # why it has no model that labels other data
     layers: tuple[Layer, ...] = ()
     explains: bool = False  # its map has `reasons`, and may have `p_CLASS`, `given_label` and `zone`, for the panel

@@ -1,19 +1,27 @@
 """Settings of `dpmm`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from citytide.conf.methods.declaration import UNSUPERVISED, Method, MethodSettings
 
+if TYPE_CHECKING:
+    from citytide.conf.settings import Config
+
 _Grid = Annotated[tuple[Annotated[float, Field(gt=0, le=1000)], ...], Field(min_length=1)]
+
+
+def net_flows_table(config: "Config") -> str:
+    return "people_present" if config.curves_table == "people_present" else "flows"
 
 
 class Dpmm(MethodSettings):
     method = Method(
         "Activity types, from net flows and without labels.",
-        lambda config: ["regions", "flows", "support"],
+        lambda config: ["regions", net_flows_table(config), "support"],
         UNSUPERVISED,
+        needs_net_flows=True,
     )
 
     # Every pair is tried, and the most probable is kept. The paper's is 0.01 and 0.01.

@@ -24,8 +24,10 @@ def _tables(config: "Config") -> list[str]:
     """Whichever the inputs allow."""
     inputs = config.inputs
     return [
-        *("support", "regions", "region_weeks", "flows"),
+        *("support", "regions", "region_weeks"),
+        *["flows"] * config.has_flows,
         *["profiles", "links"] * bool(config.trip_sources),
+        *["label_shares"] * bool(inputs.labels),
         *["pois"] * bool(inputs.pois),
         *["population"] * bool(inputs.signalling),
         *["tower_shares", "served_regions"] * config.shares_towers,
@@ -50,7 +52,7 @@ class Fusion(MethodSettings):
         "Each region's use, from all the signals together.",
         _tables,
         ("scoring", "change", "dpmm", "regions.reach_m"),
-        may_be_empty=("labels", "profiles", "links", "pois", "population", "served_regions"),
+        may_be_empty=("labels", "label_shares", "profiles", "links", "pois", "population", "served_regions"),
         if_timed=("region_weeks", "flows"),
         layers=(
             Layer(

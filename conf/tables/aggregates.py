@@ -34,7 +34,6 @@ CROWD_CHANNELS = (
     "max_radius",
     "weighted_radius",
 )
-FLOW_CHANNELS = ("arrivals", "departures")
 DAY_TYPES = ("weekday", "weekend", "all")  # the last is for trips without times
 PERIODS = tuple(f"from_{hour:02}" for hour in range(0, 24, 3))  # trips by the local hour at which they leave
 PARTS_OF_WEEK = ("mornings", "days", "evenings", "nights", "weekends")  # the first four are of working days
@@ -90,7 +89,11 @@ STEPS = [
     Step(
         (Table("support", _SUPPORT, SupportMetadata),),
         missing=no_activity,
-        needs=lambda c: [*_counted(c), *["flows"] * bool(c.inputs.flows)],
+        needs=lambda c: [
+            *_counted(c),
+            *["flows"] * bool(c.inputs.flows),
+            *["people_present"] * bool(c.inputs.presence),
+        ],
         settings=(*OF_TRIPS, "privacy"),
         version=2,
     ),
@@ -125,7 +128,7 @@ STEPS = [
     Step(
         (Table("region_weeks", _WEEKS, WeeksMetadata),),
         missing=no_activity,
-        needs=lambda c: _OF_STAYS if c.inputs.signalling else ["flows"],
+        needs=lambda c: _OF_STAYS if c.inputs.signalling else [c.curves_table],
         settings=("crowds", *CALENDAR),
         version=2,
     ),

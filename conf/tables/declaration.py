@@ -93,4 +93,4 @@ def of_trips(config: "Config") -> list[str]:
 
 
 def no_activity(config: "Config") -> str | None:
-    return None if config.tables_reading_inputs else "signalling, taxis, trips or flows"
+    return None if config.tables_reading_inputs else "signalling, taxis, trips, flows or presence"

@@ -33,14 +33,19 @@ STEPS = [
     Step(
         (Table("tower_shares", {"source": TEXT, "region": TEXT, "share": REAL}), Table("served_regions", _SHAPES)),
         missing=lambda c: (
-            None if c.shares_towers else "signalling and towers, regions of another kind, and share_towers"
+            None
+            if c.shares_towers
+            else "towers with signalling, presence or flows, regions of another kind, and share_towers"
         ),
-        needs=lambda c: ["stays", "regions"],
+        needs=lambda c: [c.curves_table, "regions"],
         inputs=lambda c: ["towers"],
         version=2,
     ),
     Step(
-        (Table("labels", {"region": TEXT, "label": TEXT, "share": REAL, "fold": TEXT}),),
+        (
+            Table("labels", {"region": TEXT, "label": TEXT, "share": REAL, "fold": TEXT}),
+            Table("label_shares", {"region": TEXT, "label": TEXT, "share": REAL}),
+        ),
         missing=lambda c: None if c.inputs.labels else "labels",
         needs=_mapped,
         inputs=lambda c: ["labels"],

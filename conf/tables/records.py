@@ -21,6 +21,7 @@ from citytide.conf.tables.declaration import (
 )
 
 ENDS = ("origin", "destination")
+FLOW_CHANNELS = ("arrivals", "departures")
 
 
 class Timed(Metadata):
@@ -90,11 +91,15 @@ class TripsMetadata(Located, Partitioned):
     pass
 
 
-class FlowsMetadata(Located, Timed):
+class HourlyMetadata(Located, Timed):
+    """Of `flows` and `people_present`."""
+
     source: str = ""
+    channels: tuple[str, ...] = FLOW_CHANNELS  # the columns that have values
+    given_by: str = "region"  # or stop, tower or point
     covered: list[tuple[str, str]] | None = None  # each date with a covered hour, and its 24 hours as 0s and 1s
-    weekdays: list[int] = []  # of flows without dates
-    weekends: dict[str, tuple[int, ...]] = {}  # each week's, by its Monday; under "" for flows without dates
+    weekdays: list[int] = []  # of counts without dates
+    weekends: dict[str, tuple[int, ...]] = {}  # each week's, by its Monday; under "" for counts without dates
 
 
 def _point(name: str) -> dict[str, pa.DataType]:
@@ -156,14 +161,20 @@ STEPS = [
             Table(
                 "flows",
                 {"region": TEXT, **_HOUR, "arrivals": REAL, "departures": REAL, "weight": pa.float32()},
-                FlowsMetadata,
+                HourlyMetadata,
             ),
         ),
-        missing=no_activity,
+        missing=lambda c: None if c.has_flows else "signalling, taxis, trips or flows",
         needs=lambda c: [] if c.inputs.flows else of_trips(c),
-        inputs=lambda c: ["flows", *place_inputs(c)] if c.inputs.flows else [],
+        inputs=lambda c: ["flows", "stops", "towers", *place_inputs(c)] if c.inputs.flows else [],
         settings=(*OF_TRIPS, "regions"),
         needs_times=lambda c: not c.inputs.flows,
+    ),
+    Step(
+        (Table("people_present", {"region": TEXT, **_HOUR, "present": REAL}, HourlyMetadata),),
+        missing=lambda c: None if c.inputs.presence else "presence",
+        inputs=lambda c: ["presence", "stops", "towers", *place_inputs(c)],
+        settings=(*CALENDAR, "regions"),
     ),
     Step(
         (Table("transfers", {"hour": pa.int32(), **dict.fromkeys(ENDS, TEXT), "rate": REAL, "count": REAL}, Located),),

@@ -1,7 +1,8 @@
-"""`labels`: the use that a plan gives each region, joined from polygons, points or ids."""
+"""`labels` and `label_shares`: the use that a plan gives each region, and its mix, from polygons, points or ids."""
 
 import logging
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from geopandas import GeoDataFrame
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from citytide.conf.errors import CitytideError
+from citytide.conf.tables import SCHEMAS
 from citytide.jobs.context import Built, Job
 from citytide.jobs.shared.locating import make_locator
 from citytide.jobs.shared.overlays import shapes_frame
@@ -19,28 +21,39 @@ from citytide.storage.spreadsheets import unguarded
 from citytide.storage.store import Draft
 
 log = logging.getLogger(__name__)
+_LEAST_POINTS = 5  # that tell a region's mix
+_SLIVER = 1e-3
 
 
-def build(job: Job, draft: Draft) -> tuple[Built]:
+def build(job: Job, draft: Draft, shares_draft: Draft) -> tuple[Built, Built]:
     config, regions = job.config, mapped_regions(job.store, job.lineage["tables"])
     source = open_input(config, "labels")
     has_shapes = bool({"geometry", "lon"} & source.roles)
     if "region" in source.roles and (config.regions.path or not has_shapes):
-        labels = _by_id(job, source, regions)
+        found = _by_id(job, source, regions)
     elif regions.empty:
-        return (Built({}),)
+        return Built({}), Built({})
     else:
         plan = _classes(job, source.geo())
-        labels = join_labels(
-            shapes_frame(job.spark, regions, "region"), shapes_frame(job.spark, plan, "label", "fold")
-        ).toArrow()
-    if not len(labels) and not regions.empty:
+        plan = _weighed(plan, plan.geometry.to_wkb()) if "share" in source.roles else plan.assign(vote=1.0, part=1.0)
+        frames = (
+            shapes_frame(job.spark, regions, "region"),
+            shapes_frame(job.spark, plan, "label", "fold", numbers=("vote", "part")),
+        )
+        found = _overlay(*frames).toArrow().to_pandas()
+    found = found.sort_values(["region", "label"])
+    labels = found[found["is_label"]].drop_duplicates("region")
+    shares = found[found["part"] > _SLIVER][["region", "label", "part"]].rename(columns={"part": "share"})
+    if labels.empty and not regions.empty:
         raise CitytideError(
             f"{source.path} labels no region. Its ids must be those of the regions (such as "
             f"'{regions['region'].iloc[0]}'), or its shapes must cover more than half of one: check its `crs`."
         )
     log.info(f"  {len(labels):,} of {len(regions):,} regions have a label")
-    return (Built(draft.write(labels.sort_by("region"), "part-0")),)
+    return tuple(  # type: ignore[return-value]
+        Built(own.write(pa.Table.from_pandas(rows, SCHEMAS[own.table], preserve_index=False), "part-0"))
+        for own, rows in ((draft, labels), (shares_draft, shares))
+    )
 
 
 def join_labels(regions: DataFrame, plan: DataFrame) -> DataFrame:
@@ -48,46 +61,86 @@ def join_labels(regions: DataFrame, plan: DataFrame) -> DataFrame:
 
     `regions` has region and geometry, `plan` has label, fold and geometry, both as WKB in WGS84.
     """
+    found = _overlay(regions, plan.withColumns(dict.fromkeys(("vote", "part"), F.lit(1.0))))
+    return found.where("is_label").select("region", "label", "share", "fold")
+
+
+def _overlay(regions: DataFrame, plan: DataFrame) -> DataFrame:
+    """By region and label: the `share` of the region that votes for it, and its `part` of what the plan covers."""
     with_sedona(regions.sparkSession)
     areas = regions.select("region", F.expr("ST_GeomFromWKB(geometry)").alias("area"))
-    parcels = plan.select("label", "fold", F.expr("ST_GeomFromWKB(geometry)").alias("parcel"))
+    parcels = plan.select("label", "fold", "vote", "part", F.expr("ST_GeomFromWKB(geometry)").alias("parcel"))
     pieces = parcels.join(F.broadcast(areas), F.expr("ST_Intersects(area, parcel)"), "inner").select(
-        "region",
-        "label",
-        "fold",
+        *("region", "label", "fold", "vote", "part"),
         F.expr("ST_Area(area)").alias("whole"),
         F.expr("ST_Dimension(parcel) = 0").alias("is_point"),
         F.expr("IF(ST_Covers(parcel, area), area, ST_Buffer(ST_Intersection(area, parcel), 0))").alias("piece"),
     )
     # A union, not a sum: plans often hold the same parcel twice.
-    by_label = pieces.groupBy("region", "label").agg(
+    alike = pieces.groupBy("region", "label", "vote", "part").agg(
         F.expr("ST_Area(ST_Union_Agg(piece)) / max(whole)").alias("covered"),
         F.count_if("is_point").alias("points"),
         F.expr("max_by(fold, struct(ST_Area(piece), fold))").alias("fold"),
     )
-    shares = by_label.withColumn(
-        "share", F.expr("coalesce(try_divide(points, sum(points) OVER (PARTITION BY region)), least(covered, 1))")
+    by_label = alike.groupBy("region", "label").agg(
+        *(F.expr(f"sum({size} * {by}) AS {size}_{by}") for size in ("covered", "points") for by in ("vote", "part")),
+        F.expr("max_by(fold, struct(covered, fold)) AS fold"),
     )
-    best = (
-        shares.where("share > 0.500001").groupBy("region").agg(F.max(F.struct("share", "label", "fold")).alias("best"))
+    region = "OVER (PARTITION BY region)"
+    shares = by_label.selectExpr(
+        *("region", "label", "fold"),
+        f"coalesce(try_divide(points_vote, sum(points_vote) {region}), least(covered_vote, 1)) AS share",
+        f"""CASE WHEN sum(points_part) {region} >= {_LEAST_POINTS} OR max(points_part % 1) {region} > 0
+        THEN points_part / sum(points_part) {region}
+        WHEN sum(covered_part) {region} > 0.500001 THEN covered_part / sum(covered_part) {region} ELSE 0 END AS part""",
     )
-    return best.select("region", "best.label", "best.share", "best.fold")
+    is_best = f"struct(share, label) = max(struct(share, label)) {region}"
+    return shares.withColumn("is_label", F.expr(f"share > 0.500001 AND {is_best}"))
 
 
 def _classes(job: Job, plan: pd.DataFrame) -> pd.DataFrame:
     """Apply `label_map`. Rows with no label, or `unknown` as in our own results, label nothing."""
     given = unguarded(plan["label"])
     label = given.map(job.config.label_map).fillna(given)
-    plan = plan.assign(label=label, fold=plan.get("fold"))
-    return plan[label.notna() & (label != "unknown")]
+    plan = plan.assign(given=given, label=label, fold=plan.get("fold"), share=plan.get("share", np.nan))
+    return plan[label.notna() & (label != "unknown") & (plan["share"] != 0)]
 
 
-def _by_id(job: Job, source: Source, regions: GeoDataFrame) -> pa.Table:
+def _weighed(plan: pd.DataFrame, place: pd.Series) -> pd.DataFrame:
+    """A row for each label of each place, with its `part` of the place's shares, and a `vote` for the place's label.
+
+    That is the label without a share, or else the one with the largest.
+    """
+    plan = plan.assign(place=pd.factorize(place)[0]).drop_duplicates(["place", "given", "share"])
+    plan = plan.assign(
+        is_bare=plan["share"].isna(), part=plan["share"] / plan.groupby("place")["share"].transform("sum")
+    )
+    own = plan.groupby(["place", "label"])
+    plan = plan.assign(part=own["part"].transform("sum"), is_bare=own["is_bare"].transform("max"))
+    plan = plan.drop_duplicates(["place", "label"]).sort_values(["is_bare", "part", "label"], ascending=False)
+    has_shares = plan.groupby("place")["part"].transform("sum") > 0
+    return plan.assign(
+        vote=1.0 * (plan["is_bare"] | ~plan["place"].duplicated()),
+        part=plan["part"].where(has_shares, 1.0),
+        has_shares=has_shares,
+    )
+
+
+def _by_id(job: Job, source: Source, regions: GeoDataFrame) -> pd.DataFrame:
     table = source.table()
     resolved = make_locator(job.config, None).resolve(table["region"].combine_chunks().cast(pa.string()))
     plan = _classes(job, table.to_pandas().assign(region=resolved.to_pandas()))
-    plan = plan[plan["region"].isin(regions["region"])].drop_duplicates(["region", "label"])
-    if len(twice := plan.loc[plan["region"].duplicated(), "region"]):
-        raise CitytideError(f"{source.path} gives region '{twice.iloc[0]}' two labels. Keep one row for each region.")
-    columns = {name: pa.array(plan[name], pa.string()) for name in ("region", "label", "fold")}
-    return pa.table(columns | {"share": pa.repeat(1.0, len(plan))})
+    plan = plan[plan["region"].isin(regions["region"])]
+    plan = _weighed(plan, plan["region"])
+    labels = plan[plan["vote"] > 0]
+    if len(twice := labels.loc[labels["region"].duplicated(), "region"]):
+        raise CitytideError(
+            f"{source.path} gives region '{twice.iloc[0]}' two labels. Keep one row for each region, "
+            "or give each row's `share`."
+        )
+    return plan.assign(
+        is_label=plan["vote"] > 0,
+        share=plan["part"].where(plan["part"] > 0, 1.0),
+        part=plan["part"] * plan["has_shares"],
+        fold=plan.groupby("region")["fold"].transform("first"),
+    )

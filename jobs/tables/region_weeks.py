@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
-from citytide.conf.tables.aggregates import CROWD_CHANNELS, FLOW_CHANNELS, WeeksMetadata
-from citytide.conf.tables.records import AnchorsMetadata, FlowsMetadata
+from citytide.conf.tables.aggregates import CROWD_CHANNELS, WeeksMetadata
+from citytide.conf.tables.records import AnchorsMetadata, HourlyMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import keep_current, user_ranges, week_runs
 from citytide.jobs.incremental.stored_stays import CONTEXT_DAYS, StoredStays, in_order, stays_array
@@ -31,7 +31,7 @@ from citytide.udfs.mobility.presence import find_spells
 from citytide.udfs.mobility.rules import rules_from
 from citytide.udfs.time.timeline import SLOTS
 
-TYPICAL_MONDAY = 4  # 1970-01-05 stands for the week of flows that have no dates
+TYPICAL_MONDAY = 4  # 1970-01-05 stands for the week of counts that have no dates
 _ROW_GROUP = 512
 
 
@@ -55,7 +55,10 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
         files, stamps = _from_stays(job, draft)
         metadata = WeeksMetadata(channels=CROWD_CHANNELS, slots=SLOTS, support="people", stamps=stamps)
     else:
-        files, metadata = _write(draft, _flow_weeks(job)), WeeksMetadata(channels=FLOW_CHANNELS, slots=24)
+        hourly = job.store.metadata(job.config.curves_table, HourlyMetadata)
+        unit = "people" if job.config.inputs.presence else "events"
+        metadata = WeeksMetadata.model_validate({"channels": hourly.channels, "slots": 24, "support": unit})
+        files = _write(draft, _hourly_weeks(job, hourly))
     files = files or draft.write_empty()
 
     from citytide.storage.datasets.petastorm_adapter import add_metadata
@@ -183,27 +186,27 @@ def _weekends(weekends: dict[str, tuple[int, ...]]) -> np.ndarray:
     return np.array([sum(1 << day for day in own) for own in weekends.values()], np.int32)
 
 
-def _flow_weeks(job: Job) -> RDD:
-    flows = job.store.metadata("flows", FlowsMetadata)
-    if flows.span:
-        days = LocalDays.of(job.config, flows)
+def _hourly_weeks(job: Job, hourly: HourlyMetadata) -> RDD:
+    if hourly.span:
+        days = LocalDays.of(job.config, hourly)
         monday, covered = days.timeline.monday, days.covered.reshape(-1, 7 * 24, 2).max(axis=2)
     else:
-        monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, flows.weekdays)[None]
+        monday, covered = TYPICAL_MONDAY, np.isin(np.arange(7 * 24) // 24, hourly.weekdays)[None]
 
-    weekends = _weekends(flows.weekends)
+    weekends, channels, counts_people = _weekends(hourly.weekends), hourly.channels, bool(job.config.inputs.presence)
 
-    def tensors(part: str, flows: pa.Table) -> tuple[str, pa.Table]:
-        regions = flows["region"].combine_chunks().dictionary_encode()
-        week = (filled(flows["date"].cast(pa.int32()), monday) - monday) // 7
-        hour = filled(flows["weekday"], 0) * 24 + filled(flows["hour"], 0)
-        x: np.ndarray = np.zeros((len(regions.dictionary), len(covered), len(FLOW_CHANNELS), 7 * 24), np.float32)
-        for channel, name in enumerate(FLOW_CHANNELS):
-            x[filled(regions.indices, 0), week, channel, hour] = filled(flows[name], 0)
-        x = x.reshape(*x.shape[:2], len(FLOW_CHANNELS) * 7 * 24)
-        return part, _rows(regions.dictionary, monday, x.max(axis=2) > 0, x, covered, x.sum(axis=2), weekends)
+    def tensors(part: str, rows: pa.Table) -> tuple[str, pa.Table]:
+        regions = rows["region"].combine_chunks().dictionary_encode()
+        week = (filled(rows["date"].cast(pa.int32()), monday) - monday) // 7
+        hour = filled(rows["weekday"], 0) * 24 + filled(rows["hour"], 0)
+        x: np.ndarray = np.zeros((len(regions.dictionary), len(covered), len(channels), 7 * 24), np.float32)
+        for channel, name in enumerate(channels):
+            x[filled(regions.indices, 0), week, channel, hour] = filled(rows[name], 0)
+        x = x.reshape(*x.shape[:2], len(channels) * 7 * 24)
+        support = x.max(axis=2) if counts_people else x.sum(axis=2)
+        return part, _rows(regions.dictionary, monday, support > 0, x, covered, support, weekends)
 
-    return table_rdd(job, "flows").map(lambda part: tensors(*part))
+    return table_rdd(job, job.config.curves_table).map(lambda part: tensors(*part))
 
 
 def _rows(

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyspark import RDD
 
 from citytide.conf.tables.aggregates import SupportMetadata
-from citytide.conf.tables.records import AnchorsMetadata, FlowsMetadata, Located
+from citytide.conf.tables.records import AnchorsMetadata, HourlyMetadata, Located
 from citytide.jobs.context import Built, Job
 from citytide.jobs.incremental.partitions import UserRange, user_ranges
 from citytide.jobs.incremental.stored_stays import StoredStays, in_order, stays_array
@@ -20,23 +20,35 @@ from citytide.jobs.spark.table_rdd import table_rdd
 from citytide.storage.store import Draft, read_parts
 from citytide.udfs.aggregates.edges import by_user_and_time
 from citytide.udfs.aggregates.headcounts import Headcounts
-from citytide.udfs.aggregates.uses import Lives, flow_uses, stay_uses, trip_uses
+from citytide.udfs.aggregates.uses import Lives, flow_uses, presence_uses, stay_uses, trip_uses
 from citytide.udfs.columns import as_lists, filled, positions_in
 from citytide.udfs.mobility.trip_rows import trips_between
 from citytide.udfs.time.timeline import ALWAYS
 
 log = logging.getLogger(__name__)
-_KINDS = ("flows", "signalling", "trips", "taxis", "stays")  # counted apart, since one person may be in several
+_KINDS = (
+    "flows",
+    "signalling",
+    "trips",
+    "taxis",
+    "stays",
+    "presence",
+)  # counted apart, since one person may be in several
+
+_HOURLY = {"flows": "flows", "presence": "people_present"}
 
 
 def build(job: Job, draft: Draft) -> tuple[Built]:
-    """The hours are those of the flows, or for `trip_support` of the trips. A row may rest on any input."""
+    """The hours are those of the flows, or for `trip_support` of the trips, or else of the people present.
+
+    A row may rest on any input.
+    """
     config, min_count, tables = (
         job.config,
         job.config.privacy.min_count,
-        job.lineage["tables"].keys() & {"stays", "trips", "flows"},
+        job.lineage["tables"].keys() & {"stays", "trips", "flows", "people_present"},
     )
-    source = "flows" if "flows" in tables else config.trip_sources[0]
+    source = "flows" if "flows" in tables else [*config.trip_sources, "presence"][0]
     names = pa.array(
         sorted({name for table in tables for name in job.store.metadata(table, Located).regions}), pa.string()
     )
@@ -44,7 +56,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     with_ids = [name for name in config.trip_sources if has_people(job, name)]
     counted = [_KINDS.index(name) for name in (*with_ids, *["stays"] * bool(config.inputs.signalling))]
     main = _KINDS.index(source)
-    judged_by = _KINDS.index("stays") if config.inputs.signalling else main
+    judged_by = _KINDS.index("stays" if "stays" in tables else "presence" if "people_present" in tables else source)
 
     def table(place: np.ndarray, counts: Headcounts) -> pa.Table:
         region, row = np.unique(place // len(_KINDS), return_inverse=True)
@@ -62,7 +74,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
                 "events": of_kind(counts.amount, main),
                 "may_list": people.max(axis=0) >= min_count,
                 "is_backed": of_kind(counts.is_backed_on_weekdays, judged_by),
-                "is_varied": of_kind(counts.is_varied, main),
+                "is_varied": of_kind(counts.is_varied, main) & (source != "presence"),
                 "days_backed": as_lists(of_kind(counts.days_backed, main), bool),
                 "runs": as_lists(of_kind(counts.runs, main, -1).reshape(len(region), -1), np.int8),
                 "weights": as_lists(np.floor(of_kind(counts.weights, main) * 4096 + 1e-3) / 4096),
@@ -72,15 +84,14 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     sources = [_of_trips(job, places, name) for name in config.trip_sources if name != "signalling"]
     if config.inputs.signalling and job.store.committed("stays").rows:
         sources.append(_of_stays(job, places, with_trips=source == "signalling"))
-    if source == "flows":
-        sources.append(_of_flows(job, names))
+    sources += [_of_counts(job, names, kind) for kind, own in _HOURLY.items() if own in tables]
     rows = 2 * sum(job.store.committed(table).rows for table in tables)
     metadata = SupportMetadata(
         min_count=min_count,
         has_ids=judged_by in counted,
         trips_have_ids=source in with_ids,
         weekends=_weekends(job, source),
-        untimed=source != "flows" and not trip_input(job).span,
+        untimed=source not in _HOURLY and not trip_input(job).span,
     )
     files = write_headcounts(job, draft, sources, rows, len(_KINDS), table) if sources else {}
     if files and source == "trips" and metadata.trips_have_ids:
@@ -89,8 +100,8 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
 
 
 def _weekends(job: Job, source: str) -> list[tuple[int, ...]]:
-    if source == "flows":
-        return sorted(set(job.store.metadata("flows", FlowsMetadata).weekends.values()))
+    if source in _HOURLY:
+        return sorted(set(job.store.metadata(_HOURLY[source], HourlyMetadata).weekends.values()))
     timed = trip_input(job)
     return sorted(set(LocalDays.of(job.config, timed).weekends.values())) if timed.span else []
 
@@ -142,16 +153,18 @@ def _of_trips(job: Job, places: pa.Table, source: str) -> RDD:
     return by_user.map(lambda own: _as_kind(trip_uses(own, period), source))
 
 
-def _of_flows(job: Job, names: pa.Array) -> RDD:
-    flows = job.store.metadata("flows", FlowsMetadata)
-    period, weekend = period_of(job, flows), flows.weekends.get("", ())
+def _of_counts(job: Job, names: pa.Array, kind: str) -> RDD:
+    hourly = job.store.metadata(_HOURLY[kind], HourlyMetadata)
+    period, weekend = period_of(job, hourly), hourly.weekends.get("", ())
 
     def uses(rows: pa.Table) -> np.ndarray:
         day = (
             filled(rows["date"].cast(pa.int32()), 0) - period.timeline.monday if period else filled(rows["weekday"], 0)
         )
+        place, hour = positions_in(rows["region"], names), day * 24 + filled(rows["hour"], 0)
+        if kind == "presence":
+            return _as_kind(presence_uses(place, hour, filled(rows["present"], 0), period, weekend), kind)
         amounts = filled(rows["departures"], 0), filled(rows["arrivals"], 0)
-        hour = day * 24 + filled(rows["hour"], 0)
-        return _as_kind(flow_uses(positions_in(rows["region"], names), hour, *amounts, period, weekend), "flows")
+        return _as_kind(flow_uses(place, hour, *amounts, period, weekend), kind)
 
-    return table_rdd(job, "flows").values().map(uses)
+    return table_rdd(job, _HOURLY[kind]).values().map(uses)

@@ -24,11 +24,16 @@ _MAX_APART_M = 3000
 
 
 def build(job: Job, shares_draft: Draft, served_draft: Draft) -> tuple[Built, Built]:
-    config, stays, regions = job.config, job.store.metadata("stays", Located), measured(job.store.read_geo("regions"))
-    sources = regions[regions["region"].isin(stays.regions)]
-    if sources.empty:
-        return Built({}), Built(served_draft.write_geo(sources[["region", "geometry"]]))
-    locator, footprints = make_locator(config, stays.centre), latest_footprints(config)
+    config, regions = job.config, measured(job.store.read_geo("regions"))
+    counted = job.store.metadata(config.curves_table, Located)
+    sources = regions[regions["region"].isin(counted.regions)]
+    if sources.empty or getattr(counted, "given_by", "tower") != "tower":
+        as_counted = pa.table(
+            {"source": sources["region"], "region": sources["region"], "share": np.ones(len(sources))}
+        )
+        written = shares_draft.write(as_counted, "part-0") if len(sources) else {}
+        return Built(written), Built(served_draft.write_geo(sources[["region", "geometry"]][:0]))
+    locator, footprints = make_locator(config, counted.centre), latest_footprints(config)
     centres, scale = footprints.centres, footprints.scale
 
     # A region's people are those of the footprints whose centres it holds, in equal parts. Without one, it lies

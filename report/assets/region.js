@@ -39,7 +39,7 @@ class DailyCurves {
 class RegionPanel {
   constructor({ places, minCount }) {
     Object.assign(this, { places, minCount });
-    const title = places.crowds ? `People present by hour, to the nearest ${minCount}` : "Trip ends by hour, in % of those shown";
+    const title = places.countsPeople ? `People present by hour, to the nearest ${minCount}` : "Trip ends by hour, in % of those shown";
     const [working, weekend] = [[...WORKING_INKS], [...WEEKEND_INKS]];
     const inks = DAYS.map((_, day) => (places.weekend?.includes(day) ? weekend : working).shift());
     this.curves = new DailyCurves("curves", title, DAYS, inks);
@@ -81,14 +81,14 @@ class RegionPanel {
   }
 
   showPlace(row) {
-    const { curves, crowds, crowdNames, net, pois } = row < 0 ? {} : this.places;
+    const { curves, countsPeople, crowds, crowdNames, net, pois } = row < 0 ? {} : this.places;
     const few = `Withheld: under ${this.minCount} people, or mostly one.`;
     const days = (values, count) =>
       [...Array(count).keys()].map((day) => values.slice((row * count + day) * 24, (row * count + day + 1) * 24));
     for (const [id, there] of Object.entries({ curves, crowds, net, pois })) byId(id).hidden = !there;
     if (curves) {
       const shown = (value) =>
-        value === NOT_COVERED ? "–" : value === WITHHELD ? (crowds ? `<${this.minCount}` : "–") : crowds ? value : value / 10;
+        value === NOT_COVERED ? "–" : value === WITHHELD ? (countsPeople ? `<${this.minCount}` : "–") : countsPeople ? value : value / 10;
       this.curves.show(days(curves, 7).map((curve) => curve.map(shown)), few);
     }
     if (net) this.net.show(days(net, 2).map((curve) => curve.map((value) => (value === null ? "–" : value / 10))), few);

@@ -27,7 +27,7 @@ def explorer(config: Config, store: Store, methods: list[str]) -> dict[str, Any]
     if store.manifest("regions") and store.committed("regions").rows and is_usable(config, store):
         regions, places = describe_places(config, store)
         places["shapes"] = outlines.add(regions)
-        if places.get("crowds"):
+        if places.get("countsPeople"):
             layers.append(people_layer(places["shapes"], places["curves"], config.privacy.min_count))
     layers += [layer for method in methods for layer in further_layers(store, method, outlines)]
     if not (layers := [layer for layer in layers if layer["shapes"]]):

@@ -61,7 +61,7 @@ def people_layer(shapes: list[int], curves: list[int], min_count: int) -> LayerD
     steps = steps[:: -(-len(steps) // _SHADES)].tolist()
     names = [f"under {min_count}", *(f"{step:,} or more" for step in steps)]
     inks = [NO_DATA, *map(to_hex, colormaps["YlGnBu"](np.linspace(0.25, 1, len(steps))))]
-    about = "Subscribers present in a usual week."
+    about = "People present in a usual week, as the input counts them."
     return {"name": "People", "about": about, "shapes": shapes, "labels": names, "colours": inks, "steps": steps}
 
 

@@ -8,7 +8,8 @@ from geopandas import GeoDataFrame
 
 from citytide.conf.settings import Config
 from citytide.conf.tables.aggregates import DAY_SETS, Days
-from citytide.storage.features.hourly_flows import hourly_flows
+from citytide.conf.tables.records import FLOW_CHANNELS, HourlyMetadata
+from citytide.storage.features.hourly_sums import hourly_sums
 from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.weeks import usual_week
 from citytide.storage.privacy.support import Support
@@ -42,7 +43,7 @@ def describe_places(config: Config, store: Store) -> tuple[GeoDataFrame, dict[st
     listed = allocation.listed(config, support)
     if store.manifest("region_weeks"):
         details |= _curves(store, allocation, support, listed, config.privacy.min_count)
-    if store.manifest("flows"):
+    if store.manifest("flows") and store.metadata("flows", HourlyMetadata).channels == FLOW_CHANNELS:
         net = _net_flows(store, allocation, support)[listed]
         details["net"] = np.where(np.isnan(net), np.array(None), np.nan_to_num(net).astype(int)).ravel().tolist()
     details["weekend"] = support.weekend
@@ -68,7 +69,7 @@ def _curves(
         return week.sums[:, week.channels.index(name)].reshape(-1, *seen.shape).astype(float)
 
     if not week.counts_people:
-        ends = ((by_slot("arrivals") + by_slot("departures")) / np.where(seen > 0, seen, np.nan)).reshape(-1, 7, 24)
+        ends = (sum(map(by_slot, week.channels)) / np.where(seen > 0, seen, np.nan)).reshape(-1, 7, 24)
         ends = _shared(allocation, ends, support.runs[:, :7], support.events).reshape(-1, 168)
         return {"curves": _coded(_thousandths(ends, ends)[listed], is_covered)}
 
@@ -78,8 +79,10 @@ def _curves(
         least = np.where(seen > 0, counts / seen.clip(1), np.inf).min(axis=2)
         return np.where(least.round(6) >= min_count, counts.sum(axis=2) / seen.sum(axis=1).clip(1), 0)
 
-    return {
-        "curves": _coded(withhold(present("present"), min_count), is_covered),
+    curves = {"curves": _coded(withhold(present("present"), min_count), is_covered), "countsPeople": True}
+    if len(week.channels) == 1:
+        return curves
+    return curves | {
         "crowds": _coded(withhold(np.column_stack([present(name).max(axis=1) for name in _CROWDS]), min_count), True),
         "crowdNames": list(_CROWDS.values()),
     }
@@ -89,7 +92,8 @@ def _net_flows(store: Store, allocation: TowerAllocation, support: Support) -> n
     """By hour of working days, then of the weekend: arrivals less departures, in thousandths of both."""
     both = []
     for days in _DAY_TYPES:
-        arrivals, departures, covered = hourly_flows(store, allocation.regions["region"], days)
+        sums, covered = hourly_sums(store, "flows", allocation.regions["region"], days)
+        arrivals, departures = sums.values()
         runs, covered = support.runs[:, DAY_SETS.index(days)], np.where(covered > 0, covered, np.nan)
         net, ends = (
             _shared(allocation, counts / covered, runs, support.events)

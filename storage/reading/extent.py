@@ -37,7 +37,8 @@ class Extent:
         return lines + ([f"will be set aside: {self.fault}"] if self.fault else [])
 
 
-def extent_of(source: Source) -> Extent:
+def sample_of(source: Source) -> tuple[list[pa.RecordBatch], bool, str | None]:
+    """Some rows, whether they are all, and their first fault."""
     whole = sum(piece.rows for piece in source.pieces) <= _WHOLE_ROWS
     count = len(source.pieces)
     chosen = range(count) if whole else np.unique(np.linspace(0, count - 1, _PIECES).round().astype(int))
@@ -50,6 +51,11 @@ def extent_of(source: Source) -> Extent:
             rows += len(raw)
             if not whole and rows >= (_WHOLE_ROWS if index == count - 1 else _ROWS_PER_PIECE):
                 break
+    return batches, whole, fault
+
+
+def extent_of(source: Source) -> Extent:
+    batches, whole, fault = sample_of(source)
 
     def values(*roles: str) -> np.ndarray:
         columns = [batch[role] for batch in batches for role in roles if role in source.roles]

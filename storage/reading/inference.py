@@ -114,7 +114,11 @@ def settle_timestamps(parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.
 def check_times_of_day(parser: Parser, sample: pa.RecordBatch, where: str) -> None:
     """A column of hours, or of 730 for 07:30, would be read as seconds after midnight."""
     for role in TIMES & set(parser.mapping):
-        if len(parser.mapping[role]) == 2 and "%" not in (parser.timestamps.format or ""):
+        if (
+            len(parser.mapping[role]) == 2
+            and "%" not in (parser.timestamps.format or "")
+            and "hour" not in parser.roles
+        ):
             name = str(parser.mapping[role][1])
             digits = matching(_texts(parser.raw(sample, role)[1]), r"^\d+$").all()
             if re.fullmatch(r"(?i)\s*(hours?|hr|hh|h|hhmm|小时)\s*", name) and digits:
@@ -131,7 +135,7 @@ def settle_decimal(parser: Parser, sample: pa.RecordBatch, separator: str | None
         columns = [parser.raw(sample, role)[0] for role in roles & set(parser.mapping)]
         return pa.concat_arrays([pa.nulls(0, pa.string()), *(_texts(c) for c in columns if not scalars.is_number(c))])
 
-    amounts, coordinates = texts(AMOUNTS), texts(COORDINATES)
+    amounts, coordinates = texts(AMOUNTS | {"range_m"}), texts(COORDINATES)
     if parser.decimal or not len(amounts):
         return parser
     unclear = matching(amounts, scalars.UNCLEAR[","]) | matching(amounts, scalars.UNCLEAR["."])

@@ -7,8 +7,20 @@ from difflib import get_close_matches
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Constant
-from citytide.conf.roles import AMOUNTS, COORDINATES, DATE_NAMES, INPUTS, POINT, POINTS, TIMES, plain_name, synonyms
-from citytide.storage.reading.parser import Fixed, Mapping, Part
+from citytide.conf.roles import (
+    AMOUNTS,
+    COORDINATES,
+    DATE_NAMES,
+    INPUTS,
+    OF_ANTENNAS,
+    POINT,
+    POINTS,
+    TIMES,
+    plain_name,
+    synonyms,
+)
+from citytide.conf.tables.records import FLOW_CHANNELS
+from citytide.storage.reading.parser import Fixed, Mapping, Part, is_date_and_hour
 
 _CORNER = re.compile(r"(?:(?P<x>lon|lng|long|longitude|x|经度)|lat|latitude|y|纬度)(?P<number>\d+)")
 
@@ -35,7 +47,7 @@ class WantedColumns:
                 2
                 if role in TIMES
                 else 1
-                if role in {*COORDINATES, *AMOUNTS, "occupied", "hour", "weekday", "azimuth"}
+                if role in {*COORDINATES, *AMOUNTS, *OF_ANTENNAS, "occupied", "hour", "weekday", "day_type"}
                 else 99
             )
             if role not in INPUTS[name].all:
@@ -62,14 +74,18 @@ def map_columns(request: WantedColumns, where: str, names: Sequence[str], extra:
     mapping = {role: tuple(columns.named(part, role) for part in parts) for role, parts in request.given.items()}
     taken = {part for parts in mapping.values() for part in parts}
     # Where the user has said how rows are placed, other columns that happen to bear a known name stay out of it.
-    chosen = [group for group in roles.one_of if set(group) & set(mapping)]
-    unwanted = {role for group in roles.one_of if chosen and group not in chosen for role in group}
+    unwanted = set[str]()
+    for choice in roles.choices:
+        if chosen := {role for group in choice if set(group) & set(mapping) - set(FLOW_CHANNELS) for role in group}:
+            unwanted |= {role for group in choice for role in group} - chosen
     takes_shapes = "geometry" in roles.all or "lon" in roles.all
     for role in dict.fromkeys((*roles.all, *(["geometry"] if takes_shapes else []))):
         if role not in mapping and role not in unwanted | request.left_out:
             found = columns.first_of(request.candidates(role), role, taken)
             mapping |= {role: found} if found else {}
             taken.update(found)
+    if roles.trusts_region and "region" in mapping and "lon" not in request.given:
+        mapping = {role: parts for role, parts in mapping.items() if role not in ("geometry", *POINT)}
     if "geometry" in mapping:  # it is in the file's coordinate system, which columns of numbers need not be
         for role in ("geometry",) if "lon" in request.given else POINT:
             mapping.pop(role, None)
@@ -80,12 +96,25 @@ def map_columns(request: WantedColumns, where: str, names: Sequence[str], extra:
     placed = "geometry" in mapping or set(POINT) <= set(mapping)
     if guessed and placed and plain_name(str(mapping["region"][0])) != plain_name(request.region_id or ""):
         del mapping["region"]
-    for group in (*POINTS, *roles.one_of):
-        if not set(group) <= set(mapping) and set(roles.needed(roles_of(request.name, mapping))).isdisjoint(group):
-            mapping = {role: parts for role, parts in mapping.items() if role not in group}
+    mapping = _with_date(request, mapping, [*names, *extra])
+    groups = [*POINTS, *(group for choice in roles.choices for group in choice)]
+    kept = {role for group in groups if set(group) <= set(mapping) for role in group}
+    kept |= {"hour"} if is_date_and_hour(mapping) else set()
+    kept |= set(roles.needed(roles_of(request.name, mapping)))
+    mapping = {role: parts for role, parts in mapping.items() if role in kept or not any(role in own for own in groups)}
     present = roles_of(request.name, mapping)
     if missing := [role for role in roles.needed(present) if role not in present]:
         raise CitytideError(_missing_roles(request, columns, missing))
+    return mapping
+
+
+def _with_date(request: WantedColumns, mapping: Mapping, names: Sequence[str]) -> Mapping:
+    """Hourly counts often come with a column of dates and one of hours."""
+    dates = [name for name in names if plain_name(name) in ("date", "dt", "日期")]
+    # Flows of several Mondays may be summed, and people present may not.
+    days = {"weekday", "day_type"} & set(mapping if request.name == "flows" else request.given)
+    if "time" in INPUTS[request.name].all and "hour" in mapping and dates and not days:
+        return mapping if "time" in {*mapping, *request.left_out} else mapping | {"time": (dates[0], *mapping["hour"])}
     return mapping
 
 
@@ -152,8 +181,9 @@ def _corners(names: Sequence[str], with_id: bool) -> Mapping:
 def _missing_roles(request: WantedColumns, columns: _Columns, missing: list[str]) -> str:
     roles = INPUTS[request.name]
     message = f"{columns.where}: no column for {', '.join(f'`{role}`' for role in missing)} of {request.name}."
-    if set(missing) - set(roles.required):
-        message += f" It needs {', or '.join(' and '.join(group) for group in roles.one_of)}."
+    for choice in roles.choices:
+        if any(role in group for group in choice for role in missing):
+            message += f" It needs {', or '.join(' and '.join(group) for group in choice)}."
     message += f" {columns.listing()}"
     if missing == ["geometry"] or (request.name == "regions" and "geometry" in missing):
         return f"{message} Give a file of polygons, a column of WKT, or corners as lon1, lat1, lon2, lat2 ..."

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from citytide.conf.roles import AMOUNTS, COORDINATES, PERSONAL, POINT, POINTS, TIMES
+from citytide.conf.roles import AMOUNTS, COORDINATES, OF_ANTENNAS, PERSONAL, POINT, POINTS, TIMES
 from citytide.storage.reading.values import places, scalars
 from citytide.storage.reading.values.arrays import repeated
 from citytide.storage.reading.values.timestamps import TimestampParser
@@ -20,7 +21,11 @@ class Fixed(NamedTuple):
 
 Part = str | Fixed
 Mapping = dict[str, tuple[Part, ...]]
-_CODES = {"occupied": scalars.flags, "weekday": scalars.weekdays, "hour": scalars.hours}
+_CODES = {"occupied": scalars.flags, "weekday": scalars.weekdays, "hour": scalars.hours, "day_type": scalars.day_types}
+
+
+def is_date_and_hour(mapping: Mapping) -> bool:
+    return "hour" in mapping and mapping.get("time", ())[1:] == mapping["hour"]
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,13 @@ class Parser:
         return pa.RecordBatch.from_arrays([parsed[role] for role in self.roles], names=list(self.roles))
 
     def _parse(self, role: str, columns: list[pa.Array]) -> pa.Array:
+        if role == "time" and is_date_and_hour(self.mapping):
+            return self.timestamps(columns[0], pc.multiply(scalars.hours(columns[1]), 10_000))
         if role in TIMES:
             return self.timestamps(*columns)
         if role in AMOUNTS:
             return scalars.amounts(columns[0], self.decimal)
-        if role == "azimuth":
+        if role in OF_ANTENNAS:
             return scalars.numbers(columns[0], self.decimal)
         if role in _CODES:
             return _CODES[role](columns[0])

@@ -26,8 +26,10 @@ _EXPECTED = {
     **dict.fromkeys(COORDINATES, "a coordinate on the globe"),
     **dict.fromkeys(AMOUNTS, "a number of zero or more"),
     "azimuth": "degrees clockwise from north, or empty for an antenna that serves all round",
+    **dict.fromkeys(("beam", "range_m"), "a number, or empty"),
     "occupied": "0 or 1",
     "weekday": "a weekday from 0 (Monday) to 6",
+    "day_type": "weekday, weekend, or the name of a day",
     "hour": "an hour from 0 to 23",
     "geometry": "a shape on the globe",
 }

@@ -8,7 +8,8 @@ import pyarrow as pa
 import shapely
 
 from citytide.conf.settings import Config
-from citytide.conf.tables.aggregates import CROWD_CHANNELS, FLOW_CHANNELS
+from citytide.conf.tables.aggregates import CROWD_CHANNELS
+from citytide.conf.tables.records import FLOW_CHANNELS
 from citytide.storage.datasets.petastorm_adapter import add_metadata
 from citytide.storage.store import Manifest, Store
 

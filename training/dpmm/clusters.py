@@ -8,6 +8,7 @@ from scipy.special import gammaln, softmax
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.methods.dpmm import Dpmm
+from citytide.conf.tables.records import FLOW_CHANNELS
 from citytide.storage.privacy.suppression import pooled
 from citytide.storage.results import UNKNOWN
 from citytide.training.dpmm.curves import Curves
@@ -29,7 +30,8 @@ class Clusters:
     scaled: np.ndarray  # clusters × hours
 
     signature = Signature(
-        {"region": "string", "hour": "long", "arrivals": "double", "departures": "double", "weight?": "double"}, LABELS
+        {"region": "string", "hour": "long"} | {f"{name}?": "double" for name in (*FLOW_CHANNELS, "weight", "present")},
+        LABELS,
     )
 
     @classmethod
@@ -47,12 +49,12 @@ class Clusters:
         return cls(settings, *priors, curves.hours, unit, *kept, scaled)
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """`label` and `confidence` for rows of `flows`. Give it whole days: all of a region's rows are summed."""
+        """`label` and `confidence` for whole days of `flows` or `people_present`. A region's rows are summed."""
         site, regions = pd.factorize(rows["region"])
-        sums = np.zeros((2, len(regions), 24))
-        for total, column in zip(sums, ("arrivals", "departures"), strict=True):
+        sums = {name: np.zeros((len(regions), 24)) for name in (["present"] if "present" in rows else FLOW_CHANNELS)}
+        for column, total in sums.items():
             np.add.at(total, (site, rows["hour"].to_numpy()), (rows[column] * rows.get("weight", 1)).to_numpy())
-        curves = self.on_own_scale(Curves(sums[0], sums[1], np.arange(24), np.ones(24)))
+        curves = self.on_own_scale(Curves.from_sums(sums, np.ones(24)))
         active = np.flatnonzero((curves.arrivals + curves.departures).any(axis=1))
         labels = self.assign(curves.of(active), 0)[["label", "confidence"]].set_index(active)
         return labels.reindex(site).fillna({"label": UNKNOWN}).set_index(rows.index)

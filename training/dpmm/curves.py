@@ -1,6 +1,6 @@
-"""From the `flows` table to each site's net-flow curve."""
+"""From flows, or from the people present, to each site's net-flow curve."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from citytide.conf.tables.aggregates import Days
-from citytide.storage.features.hourly_flows import hourly_flows
+from citytide.storage.features.hourly_sums import hourly_sums
 from citytide.storage.store import Store
 from citytide.training.dpmm.naming import can_name
 
 _LEAST_RANGE = 0.1  # about 2% of a day's trip ends in one hour: a city of flat curves is not stretched past this
+_TURNOVER = 1 / 24  # of those present, leave in an hour and are replaced: a trip each way a day
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,21 @@ class Curves:
     days: np.ndarray
     given_unit: np.ndarray | None = None  # a registered model's, in place of these sites' own
     weekdays: Days = "working"
+
+    @classmethod
+    def from_sums(cls, sums: Mapping[str, np.ndarray], days: np.ndarray, weekdays: Days = "working") -> "Curves":
+        """From sites × 24 hours by channel. Ours: the change in the people present is their net flow.
+
+        Counts of people don't show those who replace each other, without whom any wobble would pass for a full tide.
+        """
+        if "present" not in sums:
+            hours = np.flatnonzero(days)
+            return cls(sums["arrivals"][:, hours], sums["departures"][:, hours], hours, days[hours], weekdays=weekdays)
+        mean, counted = sums["present"] / days.clip(1), np.flatnonzero(sums["present"].any(axis=0))
+        hours = counted[np.isin((counted + 1) % 24, counted)]
+        change = (np.roll(mean, -1, axis=1) - mean)[:, hours]
+        ends = ((own.clip(0) + _TURNOVER * mean[:, hours]) * days[hours] for own in (change, -change))
+        return cls(next(ends), next(ends), hours, days[hours], weekdays=weekdays)
 
     def of(self, sites: np.ndarray) -> "Curves":
         return replace(self, arrivals=self.arrivals[sites], departures=self.departures[sites])
@@ -77,11 +93,8 @@ class Curves:
         return (variance**2).sum(axis=1) / variance.sum(axis=1)
 
 
-def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None) -> Curves:
+def read_curves(store: Store, regions: pd.Series, weekdays: Sequence[int] | None, table: str = "flows") -> Curves:
     """By default of working days, or of all days where those have no morning."""
     used: Days = tuple(weekdays) if weekdays else "working"
-    arrivals, departures, days = hourly_flows(store, regions, used)
-    hours = np.flatnonzero(days)
-    if weekdays is None and not can_name(hours):
-        return read_curves(store, regions, range(7))
-    return Curves(arrivals[:, hours], departures[:, hours], hours, days[hours], weekdays=used)
+    curves = Curves.from_sums(*hourly_sums(store, table, regions, used), used)
+    return read_curves(store, regions, range(7), table) if weekdays is None and not can_name(curves.hours) else curves

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
+from citytide.conf.methods.dpmm import net_flows_table
 from citytide.conf.settings import Config
 from citytide.storage.privacy.support import Support, listed_regions
 from citytide.storage.privacy.suppression import backed_hours, pooled
@@ -27,7 +28,7 @@ _CURVE_COLUMNS = {"cluster": "int64", "label": "string", "regions": "int64", "ho
 def train(config: Config, store: Store) -> Outcome:
     settings, seed = config.dpmm, config.seed
     zones = _all_unknown(config, store)
-    curves = read_curves(store, zones["region"], settings.weekdays)
+    curves = read_curves(store, zones["region"], settings.weekdays, net_flows_table(config))
     enough, rule = _enough(config, store, zones["region"], curves)
     if reason := _unmet_requirement(curves, enough, rule):
         return _no_map(zones, settings.model_dump(), reason)
@@ -71,7 +72,9 @@ def train(config: Config, store: Store) -> Outcome:
 
 def label(config: Config, store: Store, model: Clusters) -> Outcome:
     zones = _all_unknown(config, store)
-    curves = model.on_own_scale(read_curves(store, zones["region"], config.dpmm.weekdays or model.settings.weekdays))
+    curves = model.on_own_scale(
+        read_curves(store, zones["region"], config.dpmm.weekdays or model.settings.weekdays, net_flows_table(config))
+    )
     enough, rule = _enough(config, store, zones["region"], curves)
     if reason := _unmet_requirement(curves, enough, rule):
         return _no_map(zones, {}, reason)
@@ -87,15 +90,6 @@ def label(config: Config, store: Store, model: Clusters) -> Outcome:
     notes = [f"A region is unknown if it has {rule}.", "The clusters are the model's, and their curves this city's."]
     run = Run("dpmm", "method", {}, metrics, charts=_curve_chart(shown))
     return Outcome(zones, [run], notes + ([_WITHHELD] if pools.min() < 0 else []), {"curves": shown})
-
-
-def activity_types(config: Config, store: Store, regions: pd.Series) -> pd.Series:
-    """The named types alone, by region, for those that have enough data."""
-    curves = read_curves(store, regions, config.dpmm.weekdays)
-    enough, rule = _enough(config, store, regions, curves)
-    if _unmet_requirement(curves, enough, rule):
-        return pd.Series(dtype=object)
-    return pd.Series(fit(curves.of(enough), config.dpmm, config.seed).label, regions[enough], object)
 
 
 def _all_unknown(config: Config, store: Store) -> GeoDataFrame:
@@ -120,6 +114,8 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
     support, least = Support(config, store, regions), config.scoring.min_events
     enough = (curves.events > 0) & (curves.events >= least) & support.may_label_trips(curves.weekdays)
     rule = f"fewer than {least:g} arrivals and departures on the days used (scoring.min_events)"
+    if net_flows_table(config) == "people_present":
+        return (curves.events > 0) & support.is_backed, f"never {config.privacy.min_count} people (privacy.min_count)"
     if np.isfinite(support.people).any():
         enough &= support.people >= config.min_people
         rule += f" or {config.min_people:g} people on those days (scoring.min_people, privacy.min_count)"

@@ -89,11 +89,9 @@ def _labelled(config: Config, evidence: Evidence, labels: pd.DataFrame) -> Label
 
 def _from_types(config: Config, store: Store, scene: Scene, why: str) -> Outcome:
     """Without labels to learn from, DPMM's types stand in for them."""
-    from citytide.training.dpmm.train import activity_types
-
     evidence, run = scene.evidence, Run("fusion", "method", config.fusion.model_dump(), {"regions": 0.0})
     has_flows = "flows" in tables_read(config, "fusion")
-    types = activity_types(config, store, evidence.regions["region"]) if has_flows else pd.Series(dtype=object)
+    types = pd.Series(dtype=object)
     try:
         labelled = _labelled(
             config, evidence, pd.DataFrame({"region": types.index, "label": types.array, "fold": None})

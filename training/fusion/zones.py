@@ -47,7 +47,7 @@ def zones_of(shapes: np.ndarray, label: np.ndarray, road_m: float = 0) -> tuple[
 def dissolved(
     config: Config, store: Store, evidence: Evidence, labelled: pd.DataFrame, outlines: np.ndarray
 ) -> GeoDataFrame:
-    """`labelled` has each region's `zone`, `label` and `confidence`. Counts of people come from signalling alone."""
+    """`labelled` has each region's `zone`, `label` and `confidence`. Residents and workers take signalling."""
     regions = evidence.regions.assign(
         **labelled[["zone", "label", "confidence"]], **_head_counts(config, store, evidence)
     )
@@ -64,7 +64,7 @@ def dissolved(
 
 def _at_once(evidence: Evidence, zone: pd.Series) -> dict[str, pd.Series]:
     """By zone, its residents and its workers who are there in their busiest half hour of the usual week."""
-    if not (evidence.week and evidence.week.counts_people):
+    if not (evidence.week and "residents" in evidence.week.channels):
         return {}
     week, peaks = evidence.week, {}
     for name in _COUNTS[1:]:
@@ -74,8 +74,10 @@ def _at_once(evidence: Evidence, zone: pd.Series) -> dict[str, pd.Series]:
 
 
 def _head_counts(config: Config, store: Store, evidence: Evidence) -> dict[str, np.ndarray | float]:
-    if not (config.inputs.signalling and evidence.week):
+    if not (evidence.week and evidence.week.counts_people):
         return dict.fromkeys(_COUNTS, np.nan)
-    allocation, population = evidence.allocation, store.read("population")
     present = evidence.week.sums[:, 0].sum(axis=(1, 2), dtype=float) / max(evidence.week.weeks.sum(), 1)
+    if not config.inputs.signalling:
+        return dict.fromkeys(_COUNTS, np.nan) | {"people": present}
+    allocation, population = evidence.allocation, store.read("population")
     return {"people": present} | {name: allocation(allocation.column(population, name)) for name in _COUNTS[1:]}

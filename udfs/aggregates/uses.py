@@ -1,4 +1,4 @@
-"""Stays, trips and given flows as the rows that `headcounts` counts people in."""
+"""Stays, trips and given counts as the rows that `headcounts` counts people in."""
 
 from dataclasses import dataclass
 
@@ -107,4 +107,14 @@ def flow_uses(
     uses["place"], uses["leaving"], uses["arriving"], uses["kind"] = place, departures, arrivals, ANONYMOUS
     uses["hour"] = period.of_week(hour) if period else hour + WEEK_HOURS * np.isin(hour // 24, weekend)
     uses["weight"] = (departures + arrivals) / 2 / _TRIPS_A_DAY / (period.days if period else 7)
+    return uses
+
+
+def presence_uses(
+    place: np.ndarray, hour: np.ndarray, present: np.ndarray, period: Period | None, weekend: tuple[int, ...]
+) -> np.ndarray:
+    """The people of one hour may be those of the next, so only those who are there at once are known to differ."""
+    uses = flow_uses(place, hour, present, np.zeros(len(place)), period, weekend)
+    uses["user"] = uses["first"] = uses["last"] = hour
+    uses["weight"] = present / 24 / (period.days if period else 7)
     return uses

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from citytide.conf.roles import HOLIDAY, WEEKEND_DAY, WORKING_DAY
 from citytide.storage.reading.values.arrays import (
     decoded,
     from_numpy,
@@ -40,6 +41,18 @@ _WEEKDAYS = {
         )
     )
     for word in (name, name[:3], f"周{numeral}", f"星期{numeral}")
+}
+_DAY_TYPES = _WEEKDAYS | {
+    word: code
+    for code, words in (
+        (WORKING_DAY, "weekday,weekdays,workday,workdays,working,working day,working days,mon-fri,工作日,平日"),
+        (
+            WEEKEND_DAY,
+            "weekend,weekends,weekend day,weekends/holiday,weekend/holiday,sat-sun,周末,休息日,非工作日,双休日",
+        ),
+        (HOLIDAY, "holiday,holidays,public holiday,节假日"),
+    )
+    for word in words.split(",")
 }
 
 
@@ -153,6 +166,11 @@ def flags(array: pa.Array) -> pa.Array:
 
 def weekdays(array: pa.Array) -> pa.Array:
     return _codes(array, 7, _WEEKDAYS)
+
+
+def day_types(array: pa.Array) -> pa.Array:
+    """A weekday by its name, or a kind of day. A number could mean either, and is unreadable."""
+    return _codes(as_text(array), 0, _DAY_TYPES)
 
 
 def hours(array: pa.Array) -> pa.Array:

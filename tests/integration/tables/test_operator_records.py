@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from cities import at, build, dwell, hours, place, records, rows_of, totals
+from cities import at, build, dwell, hours, place, records, rows_of, spans, totals
 from growing_city import City
 
 import citytide
-from citytide.storage.features.hourly_flows import hourly_flows
+from citytide.storage.features.hourly_sums import hourly_sums
 from citytide.storage.features.weeks import usual_week
 from citytide.storage.store import Store
 
@@ -26,7 +26,7 @@ def commuters(days, people=12, works=lambda day: day % 7 < 5, apart=0):
     return {n: [(hour, where(hour), apart * n) for hour in np.arange(0.25, 24 * days, 0.5)] for n in range(people)}
 
 
-@pytest.mark.parametrize(("noise_m", "every_s"), [(0, 60), (10, 5), (25, 15)])
+@pytest.mark.parametrize(("noise_m", "every_s"), [(0, 60), (10, 5), (25, 15), (25, 2)])
 def test_a_walk_in_dense_gps_keeps_its_length(tmp_path, noise_m, every_s):
     hour, random = np.arange(8, 11, every_s / 3600), np.random.default_rng(0)
     east = 1200 * ((hour - 9) * 4).clip(0, 1)
@@ -60,6 +60,7 @@ def test_no_stay_lies_between_two_places(tmp_path):
     [
         (lambda hour, user: hour // 168, [4, 11], False),
         (lambda hour, user: (hour - 80) // 168, [4, 7, 14], False),
+        (lambda hour, user: (hour + 88) // 168 * (user % 2), [4, 7, 14], False),
         (lambda hour, user: hour // 24, range(4, 18), True),
         (lambda hour, user: (hour - 8) // 24, range(4, 18), True),
         (lambda hour, user: (hour - 4 * user) // 168, [4], False),
@@ -76,6 +77,13 @@ def test_ids_that_change_count_each_person_once(tmp_path, generation, periods, s
     assert population[["residents", "workers"]].sum().tolist() == pytest.approx([42, 42], rel=0.05)
     present = np.stack(citytide.read(output, "region_weeks")["x"]).reshape(-1, 10, 7, 48)[:, :2, 2, 6]
     assert present.sum(axis=0).tolist() == pytest.approx([2 * 42, 2 * 42], rel=0.15)  # at home at 3:00 on Wednesdays
+
+
+def test_a_phone_that_is_off_by_day_is_neither_at_home_then_nor_a_machine(tmp_path):
+    trace = [(hour, 0, 0) for hour in np.arange(0, 7 * 24, 0.25) if not 8 < hour % 24 < 18]
+    output = build(tmp_path, "stays", signalling=records({"a": trace}))
+    assert spans(output, "a") == [(0, 8), *((day + 18, day + 32) for day in range(0, 144, 24)), (162, 167.75)]
+    assert citytide.read(output, "anchors")["machine"].tolist() == [False]
 
 
 def test_machines_are_no_people_in_any_table(tmp_path):
@@ -99,7 +107,7 @@ def test_machines_are_no_people_in_any_table(tmp_path):
 
 def test_a_stay_lies_where_its_antennas_point(tmp_path):
     towers = pd.DataFrame(
-        [(1, *place(0), 90, 600), (2, *place(0), None, None)], columns=["tower", "lon", "lat", "方位角", "range_m"]
+        [(1, *place(0), 90, 600), (2, *place(0), 65535, -1)], columns=["tower", "lon", "lat", "方位角", "Range (m)"]
     )
     rows = pd.DataFrame(
         [(tower, at(hour), tower) for tower in (1, 2) for hour in (8, 9)], columns=["user", "time", "tower"]
@@ -107,6 +115,8 @@ def test_a_stay_lies_where_its_antennas_point(tmp_path):
     output = build(tmp_path, "stays", signalling=rows, towers=towers)
     found = [rows_of(output, "stays", user)["lon"].item() for user in (1, 2)]
     assert found == pytest.approx([place(331)[0], place(0)[0]], abs=2e-5)
+    with pytest.raises(citytide.CitytideError, match="look like kilometres"):
+        build(tmp_path, "stays", signalling=rows, towers=towers.replace(600, 0.6))
 
 
 def test_silent_towers_are_named_and_left_out_night_after_night(tmp_path, caplog, monkeypatch):
@@ -162,9 +172,9 @@ def test_a_weekend_that_moves_is_honoured_by_date(tmp_path):
     assert weeks.groupby("week")["weekend"].first().tolist() == [0b0110000, 0b1110000, 0b1100000]
     work = pd.Series(citytide.read(output, "anchors")["work_region"].unique())
     assert usual_week(store, work).sums[0, 0, :, 24].tolist() == [48] * 5 + [0] * 2
-    (arrivals, _, days), (at_weekends, _, weekend_days) = (
-        hourly_flows(store, work, kind) for kind in ("working", "weekend")
+    (working, days), (weekend, weekend_days) = (
+        hourly_sums(store, "flows", work, kind) for kind in ("working", "weekend")
     )
-    assert (arrivals.sum(), days[9], at_weekends.sum(), weekend_days[9]) == (14 * 16, 14, 0, 7)
+    assert (working["arrivals"].sum(), days[9], weekend["arrivals"].sum(), weekend_days[9]) == (14 * 16, 14, 0, 7)
     support = citytide.read(output, "support").set_index("region")
     assert support.loc[work[0], "days_backed"][7:].tolist() == [True, False, True]
