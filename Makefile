@@ -52,5 +52,5 @@ lint: $(READY)
 	cd .mypy-tree && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache -p citytide
 
 lock:
-	UV_NATIVE_TLS=1 $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	UV_NATIVE_TLS=1 $(BIN)/uv pip compile --quiet --universal --upgrade --python-version 3.15 --no-header --no-annotate \
 		--extra dev --extra bench pyproject.toml -o requirements.lock

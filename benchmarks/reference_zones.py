@@ -17,7 +17,7 @@ def raw_trip_ends(data):
     ends = points.sjoin(geopandas.read_file(data / "zones" / "zones.shp").to_crs(4326)[["TAZ", "geometry"]])
     local = pd.to_datetime(ends["time"], unit="s", utc=True).dt.tz_convert("America/Los_Angeles")
     return pd.DataFrame(
-        {"TAZ": ends["TAZ"], "slot": ends["occupied"] * 48 + (local.dt.weekday >= 5) * 24 + local.dt.hour}
+        {"TAZ": ends["TAZ"], "slot": ends["occupied"] * 48 + (local.dt.day_of_week >= 5) * 24 + local.dt.hour}
     )
 
 

@@ -118,7 +118,7 @@ def _in_a_new_process(config: Config, store: Store, stale: dict[str, str]) -> li
                 store.require_lock_kept()
                 ours.send(None)
             return faults
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return [f"Training ended with status {process.wait()}. The tables are kept."]
         except BaseException:
             process.kill()

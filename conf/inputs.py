@@ -93,7 +93,7 @@ class Input(Settings):
     def _known_zone(cls, name: str | None) -> str | None:
         try:
             return name and ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"unknown time zone '{name}'; write one such as UTC or Asia/Shanghai") from None
 
 

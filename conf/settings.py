@@ -163,7 +163,7 @@ class Config(Settings):
     def _known_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             close = [zone for zone in sorted(available_timezones()) if name.lower() in zone.lower()]
             raise ValueError(unknown_name("time zone", name, close[:8] or ["names such as Asia/Shanghai"])) from None
         return name

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.settings import Config
@@ -24,9 +24,6 @@ from citytide.storage.store import Store
 if TYPE_CHECKING:
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
-
-
-_Metadata = TypeVar("_Metadata", bound=Metadata)
 
 
 @dataclass(frozen=True)
@@ -50,14 +47,14 @@ class Job:
     cleanup: ExitStack | None = None  # closed when the round ends; a lazy DataFrame has no such moment
 
     @classmethod
-    def of(cls, config: Config) -> "Job":
+    def of(cls, config: Config) -> Job:
         return cls(config, Store(config.output))
 
     def can_build_on(self, table: str) -> bool:
         manifest = self.store.manifest(table)
         return bool(manifest and self.store.holds(table, manifest.fingerprint))
 
-    def earlier(self, table: str, kind: type[_Metadata]) -> _Metadata:
+    def earlier[M: Metadata](self, table: str, kind: type[M]) -> M:
         """The committed table's metadata if it is whole, and otherwise that of an empty one."""
         return self.store.metadata(table, kind) if self.can_build_on(table) else kind()
 
@@ -82,7 +79,7 @@ class Job:
         return load_key(self.store, create=True)
 
     @cached_property
-    def context(self) -> "SparkContext":
+    def context(self) -> SparkContext:
         """Started on first use, so that a run with nothing to build starts no JVM."""
         from citytide.jobs.spark.session import has_sedona_jar, spark_context
 
@@ -101,13 +98,13 @@ class Job:
         )
 
     @cached_property
-    def spark(self) -> "SparkSession":
+    def spark(self) -> SparkSession:
         from citytide.jobs.spark.session import spark_session
 
         return spark_session(context=self.context)
 
 
-def _scratch_parent(context: "SparkContext") -> str | None:
+def _scratch_parent(context: SparkContext) -> str | None:
     spark_folders = os.environ.get("SPARK_LOCAL_DIRS") or context.getConf().get("spark.local.dir") or ""
     return spark_folders.split(",")[0] or None
 
@@ -126,7 +123,7 @@ def _scratch(parent: str | None) -> Iterator[Path]:
             ) from None
 
 
-def _share_s3_settings(context: "SparkContext") -> None:
+def _share_s3_settings(context: SparkContext) -> None:
     """Tasks get the driver's endpoint and keys, unless executors are given their own.
 
     They travel inside the tasks, like the pseudonym key, so they are in neither Spark's UI nor its event log.

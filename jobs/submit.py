@@ -4,8 +4,8 @@ import sys
 
 if __name__ == "__main__":
     try:
-        if sys.version_info < (3, 11):  # noqa: UP036  (spark-submit starts whichever python3 it finds)
-            raise ImportError("it is older than 3.11")
+        if sys.version_info < (3, 15):  # noqa: UP036  (spark-submit starts whichever python3 it finds)
+            raise ImportError("it is older than 3.15")
         from citytide.cli import main
         from citytide.jobs.spark.session import submitted
     except ImportError as error:

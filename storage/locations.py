@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyarrow.fs import FileSelector
@@ -19,17 +19,16 @@ from citytide.storage.reading.listing import filesystem_of
 
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}-.+")
 _OBJECT_STORES = ("s3", "gcs", "abfs")  # an object appears whole or not at all, and a rename is a copy
-_T = TypeVar("_T")
 
 
 class Uri(str):
     """A URI that joins and splits like a Path."""
 
-    def __truediv__(self, name: str) -> "Uri":
+    def __truediv__(self, name: str) -> Uri:
         return Uri(f"{self}/{name}")
 
     @property
-    def parent(self) -> "Uri":
+    def parent(self) -> Uri:
         return Uri(self.rpartition("/")[0])
 
     @property
@@ -69,7 +68,7 @@ def attempting(verb: str, path: Location) -> Iterator[None]:
         raise CitytideError(f"Cannot {verb} {path}: {reason}. {remedy}") from None
 
 
-def each(action: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
+def each[T](action: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """Many at once, for calls that mostly wait on a disk or a server."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(action, items))

@@ -37,10 +37,10 @@ def _summary_path(store: Store, method: str) -> Location:
 def write_result(
     store: Store,
     method: str,
-    zones: "GeoDataFrame",
+    zones: GeoDataFrame,
     summary: dict[str, Any],
-    tables: "dict[str, DataFrame] | None" = None,
-    worksheets: "dict[str, DataFrame] | None" = None,
+    tables: dict[str, DataFrame] | None = None,
+    worksheets: dict[str, DataFrame] | None = None,
 ) -> None:
     frames = {method: zones} | {f"{method}_{name}": rows for name, rows in (tables or {}).items()}
     present, earlier = children(store.root / "results"), _own_summary(store, method)
@@ -84,7 +84,7 @@ def _is_cut_short(path: Location, beginning: bytes) -> bool:
     return beginning.startswith(content[: len(beginning)]) and not content[len(beginning) :].endswith((b"PAR1", b"\n}"))
 
 
-def _put_worksheet(store: Store, stem: str, rows: "DataFrame", untouched: dict[str, str]) -> tuple[str, str]:
+def _put_worksheet(store: Store, stem: str, rows: DataFrame, untouched: dict[str, str]) -> tuple[str, str]:
     """Its name and digest. A file that a user has edited stays, and the new one takes the next number."""
     content, name, number = as_csv(rows), f"{stem}.csv", 1
     while (there := fetch(store.root / "results" / name)) not in (None, content):
@@ -96,7 +96,7 @@ def _put_worksheet(store: Store, stem: str, rows: "DataFrame", untouched: dict[s
     return name, sha256(content).hexdigest()
 
 
-def _stamped(frame: "DataFrame", stamp: dict[str, Any]) -> bytes:
+def _stamped(frame: DataFrame, stamp: dict[str, Any]) -> bytes:
     frame.to_parquet(plain := io.BytesIO(), index=False)
     rows, stamped = pq.ParquetFile(plain).read(), io.BytesIO()
     pq.write_table(rows.replace_schema_metadata(rows.schema.metadata | {_STAMP: json.dumps(stamp)}), stamped)
@@ -131,7 +131,7 @@ def read_summary(store: Store, method: str) -> dict[str, Any] | None:
     return summary if stamp.get("fingerprint") == summary["fingerprint"] else None
 
 
-def read_result(store: Store, name: str) -> "DataFrame | None":
+def read_result(store: Store, name: str) -> DataFrame | None:
     """A GeoPandas frame where it has shapes."""
     import geopandas
     import pandas as pd

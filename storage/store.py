@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 __all__ = ["Draft", "Location", "Manifest", "Store", "read_parts", "replacing"]
-_Metadata = TypeVar("_Metadata", bound=Metadata)
 
 
 class Store:
@@ -77,7 +76,7 @@ class Store:
     def committed(self, table: str) -> Manifest:
         return self.version(table).manifest
 
-    def metadata(self, table: str, kind: type[_Metadata]) -> _Metadata:
+    def metadata[M: Metadata](self, table: str, kind: type[M]) -> M:
         """`kind` is the table's own class, or one of its bases."""
         assert issubclass(TABLES[table].metadata, kind)
         return kind.model_validate(self.committed(table).metadata)
@@ -96,7 +95,7 @@ class Store:
     def read(self, table: str) -> pa.Table:
         return read_parts(table, self.paths(table))
 
-    def read_geo(self, table: str) -> "GeoDataFrame":
+    def read_geo(self, table: str) -> GeoDataFrame:
         import geopandas
 
         with reading_part(path := self.paths(table)[0]):

@@ -29,7 +29,7 @@ def main(parent: int, connection: Connection) -> None:
             try:
                 connection.send(None)
                 connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 os._exit(1)
 
     try:

@@ -32,7 +32,7 @@ def joined() -> Iterator[int]:
     distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_PATIENCE)
     try:
         yield rank()
-    except (CitytideError, OSError):  # any other error may have struck mid-step, where nobody listens
+    except CitytideError, OSError:  # any other error may have struck mid-step, where nobody listens
         _leave()
         raise
     _leave()

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,9 +22,6 @@ BLOCKS_PER_FOLD = 5
 MIN_PER_CLASS = 3
 MIN_REGIONS = 10
 _INNER_FOLDS = 5
-
-_Fold = TypeVar("_Fold")
-_Fitted = TypeVar("_Fitted")
 
 
 @dataclass(frozen=True)
@@ -97,10 +93,10 @@ def cross_validated(labelled: Labelled, predict: Callable[[np.ndarray], np.ndarr
     return np.concatenate([predict(mask) for mask in masks])[np.argsort(np.argsort(labelled.fold, kind="stable"))]
 
 
-def one_to_a_core(fit: Callable[[_Fold], _Fitted], folds: Iterable[_Fold]) -> list[_Fitted]:
+def one_to_a_core[Fold, Fitted](fit: Callable[[Fold], Fitted], folds: Iterable[Fold]) -> list[Fitted]:
     """For scikit-learn's models, whose own threads would only get in each other's way."""
 
-    def alone(fold: _Fold) -> _Fitted:
+    def alone(fold: Fold) -> Fitted:
         with threadpool_limits(1, "openmp"):  # holds for this thread alone
             return fit(fold)
 

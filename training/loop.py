@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from torch.optim import AdamW
 from citytide.training import distributed
 
 Loss = Callable[..., Tensor]  # (network, *batch) -> the batch's mean loss
-Network = TypeVar("Network", bound=nn.Module)
 _MIN_GAIN = 0.005  # in loss; a smaller gain is kept, but doesn't prolong training
 _CHUNK = 256
 
@@ -38,7 +36,7 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def seeded(build: Callable[[], Network], seed: int) -> Network:
+def seeded[Network: nn.Module](build: Callable[[], Network], seed: int) -> Network:
     """A new network on the device. The seed also fixes the order of the batches that follow."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # with cuDNN's switch, this makes a GPU repeat itself
     torch.backends.cudnn.deterministic = True
@@ -50,7 +48,7 @@ def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.numpy() for name, tensor in network.state_dict().items()}
 
 
-def with_weights(network: Network, weights: dict[str, np.ndarray]) -> Network:
+def with_weights[Network: nn.Module](network: Network, weights: dict[str, np.ndarray]) -> Network:
     network.load_state_dict({name: torch.as_tensor(array) for name, array in weights.items()})
     return network.eval()
 

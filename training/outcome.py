@@ -30,17 +30,17 @@ class Run:
     metrics: dict[str, float]
     details: dict[str, Any] = field(default_factory=dict)  # per-class figures, confusion matrix, ROC curves
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value per epoch
-    model: "Callable[[DataFrame], DataFrame] | None" = None  # see `model_files`; from raw table rows to labels
+    model: Callable[[DataFrame], DataFrame] | None = None  # see `model_files`; from raw table rows to labels
     charts: dict[str, str] = field(default_factory=dict)  # SVG by title, for MLflow; the report shows the method's
 
 
 @dataclass(frozen=True)
 class Outcome:
-    zones: "GeoDataFrame"  # region, label, confidence, geometry
+    zones: GeoDataFrame  # region, label, confidence, geometry
     runs: list[Run]  # the method's own first
     notes: list[str] = field(default_factory=list)  # what a reader of the map should know
-    tables: "dict[str, DataFrame]" = field(default_factory=dict)  # published as results/METHOD_NAME.parquet
-    worksheets: "dict[str, DataFrame]" = field(default_factory=dict)  # results/METHOD_NAME.csv, for users to fill in
+    tables: dict[str, DataFrame] = field(default_factory=dict)  # published as results/METHOD_NAME.parquet
+    worksheets: dict[str, DataFrame] = field(default_factory=dict)  # results/METHOD_NAME.csv, for users to fill in
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ class Layer:
     name: str
     about: str
     colours: dict[str, str]  # by label
-    rows: Callable[["DataFrame", "DataFrame"], "DataFrame"]  # from that and the method's map: `label` and `remark`
+    rows: Callable[[DataFrame, DataFrame], DataFrame]  # from that and the method's map: `label` and `remark`
 
 
 @dataclass(frozen=True)
 class Method:
     about: str  # what its map shows
-    tables: Callable[["Config"], list[str]]  # that it reads, besides `labels`
+    tables: Callable[[Config], list[str]]  # that it reads, besides `labels`
     settings: tuple[str, ...] = ("scoring",)  # besides its own, `seed`, `privacy`, and where its runs go
     needs_labels: bool = False  # to train; the others are scored against any that there are
     may_be_empty: tuple[str, ...] = ()  # of its tables

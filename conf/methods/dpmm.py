@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _Grid = Annotated[tuple[Annotated[float, Field(gt=0, le=1000)], ...], Field(min_length=1)]
 
 
-def net_flows_table(config: "Config") -> str:
+def net_flows_table(config: Config) -> str:
     return "people_present" if config.curves_table == "people_present" else "flows"
 
 

@@ -20,7 +20,7 @@ _CHANGES = {"changed": "#D55E00", "no change found": "#CFE3F0"}
 _RANKS = {"the first ten": "#882255", "the next": "#CC79A7", "labelled already": "#A9B4BD", "others": NO_DATA}
 
 
-def _tables(config: "Config") -> list[str]:
+def _tables(config: Config) -> list[str]:
     """Whichever the inputs allow."""
     inputs = config.inputs
     return [
@@ -34,12 +34,12 @@ def _tables(config: "Config") -> list[str]:
     ]
 
 
-def _changes(change: "DataFrame", _: "DataFrame") -> "DataFrame":
+def _changes(change: DataFrame, _: DataFrame) -> DataFrame:
     remark = "size " + change["size"].astype(str) + ", q " + change["q_value"].astype(str)
     return change.assign(label=change["changed"].map({True: "changed", False: "no change found"}), remark=remark)
 
 
-def _suggestions(suggested: "DataFrame", regions: "DataFrame") -> "DataFrame":
+def _suggestions(suggested: DataFrame, regions: DataFrame) -> DataFrame:
     rank = regions["region"].map(suggested.set_index("region")["rank"]).astype(float)
     label = regions["given_label"].notna().map({True: "labelled already", False: "others"})
     label = label.mask(rank > 10, "the next").mask(rank <= 10, "the first ten")

@@ -67,7 +67,7 @@ class WeeksMetadata(Partitioned):
 _OF_STAYS = ["stays", "anchors", "travel_times", "coverage"]
 
 
-def _counted(config: "Config") -> list[str]:
+def _counted(config: Config) -> list[str]:
     return [*_OF_STAYS * bool(config.inputs.signalling), *["trips"] * bool(config.trip_sources)]
 
 

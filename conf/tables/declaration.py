@@ -54,11 +54,11 @@ class Step:
     """
 
     tables: tuple[Table, ...]
-    missing: Callable[["Config"], str | None] = lambda config: None  # the input that it lacks
-    needs: Callable[["Config"], list[str]] = lambda config: []  # tables
-    inputs: Callable[["Config"], list[str]] = lambda config: []
+    missing: Callable[[Config], str | None] = lambda config: None  # the input that it lacks
+    needs: Callable[[Config], list[str]] = lambda config: []  # tables
+    inputs: Callable[[Config], list[str]] = lambda config: []
     settings: tuple[str, ...] = ()  # groups, or single ones such as stays.radius_m
-    needs_times: Callable[["Config"], bool] = lambda config: False  # of the trips
+    needs_times: Callable[[Config], bool] = lambda config: False  # of the trips
     version: int = 1  # rises when the same inputs would give other rows
     built_by: str | None = None  # another step's module
 
@@ -74,7 +74,7 @@ class Step:
     def is_private(self) -> bool:
         return any(table.is_private for table in self.tables)
 
-    def dated_inputs(self, config: "Config") -> list[str]:
+    def dated_inputs(self, config: Config) -> list[str]:
         """Those that it takes in day by day, and whose days it keeps once the files are gone."""
         return [name for name in self.inputs(config) if name in DATED and config.input(name)]
 
@@ -83,14 +83,14 @@ CALENDAR = ("timezone", "holidays", "weekend")
 OF_TRIPS = (*CALENDAR, "trips.source")
 
 
-def place_inputs(config: "Config") -> list[str]:
+def place_inputs(config: Config) -> list[str]:
     return ["regions", "boundary", "exclude", *["towers"] * config.regions.towers]
 
 
-def of_trips(config: "Config") -> list[str]:
+def of_trips(config: Config) -> list[str]:
     """The trips that feed the aggregates, and where their towers were out."""
     return ["trips", *["coverage"] * (config.trip_sources[:1] == ["signalling"])]
 
 
-def no_activity(config: "Config") -> str | None:
+def no_activity(config: Config) -> str | None:
     return None if config.tables_reading_inputs else "signalling, taxis, trips, flows or presence"

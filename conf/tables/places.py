@@ -15,7 +15,7 @@ class NodesMetadata(Metadata):
     reason: str | None = None  # why not, in a city that has stops
 
 
-def _mapped(config: "Config") -> list[str]:
+def _mapped(config: Config) -> list[str]:
     return ["regions", "served_regions"] if config.shares_towers and config.is_tiled else ["regions"]
 
 

@@ -31,7 +31,7 @@ class StoredStays:
     metadata: StaysMetadata
 
     @classmethod
-    def of(cls, job: Job) -> "StoredStays":
+    def of(cls, job: Job) -> StoredStays:
         version = job.store.version("stays")
         return cls(version.manifest.files, version.located(), StaysMetadata.model_validate(version.manifest.metadata))
 

@@ -42,7 +42,7 @@ class _Seen:
     minutes: set[int] = field(default_factory=set)
     gaps: list[float] = field(default_factory=list)
 
-    def __add__(self, other: "_Seen") -> "_Seen":
+    def __add__(self, other: _Seen) -> _Seen:
         return _Seen(
             self.regions | other.regions, self.days | other.days, self.minutes | other.minutes, self.gaps + other.gaps
         )

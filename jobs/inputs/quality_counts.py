@@ -41,7 +41,7 @@ class TaskReport:
     moves_per_hour: np.ndarray = field(default_factory=lambda: np.zeros(24))
     cleaning: CleaningCounts | None = None
 
-    def __add__(self, other: "TaskReport") -> "TaskReport":
+    def __add__(self, other: TaskReport) -> TaskReport:
         """Adds in place."""
         for name, files in other.files.items():
             self.files.setdefault(name, {}).update(files)
@@ -57,7 +57,7 @@ class TaskReport:
         self.places, self.located = self.places + other.places, self.located + other.located
         self.moves_per_hour = self.moves_per_hour + other.moves_per_hour
         if self.cleaning and other.cleaning:
-            self.cleaning = CleaningCounts(*map(np.add, self.cleaning, other.cleaning))
+            self.cleaning = CleaningCounts(*map(np.add, self.cleaning, other.cleaning, strict=True))
         self.cleaning = self.cleaning or other.cleaning
         return self
 

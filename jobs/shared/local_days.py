@@ -24,7 +24,7 @@ class LocalDays:
     rotation: Rotation = Rotation()  # noqa: RUF009
 
     @classmethod
-    def of(cls, config: Config, timed: Timed) -> "LocalDays":
+    def of(cls, config: Config, timed: Timed) -> LocalDays:
         assert timed.span
         return cls(config, timed.span, timed.outages)
 

@@ -99,7 +99,7 @@ def regions_in(*columns: pa.Array | pa.ChunkedArray) -> list[str]:
     return [name for column in columns for name in column.unique().cast(pa.string()).drop_null().to_pylist()]
 
 
-def region_polygons(config: Config, in_use: Iterable[str]) -> "GeoDataFrame":
+def region_polygons(config: Config, in_use: Iterable[str]) -> GeoDataFrame:
     from geopandas import GeoDataFrame
 
     locator = make_locator(config, None)

@@ -32,7 +32,7 @@ def expected_positions(towers: PlaceLookup) -> np.ndarray:
     return positions
 
 
-def latest_footprints(config: Config) -> "Footprints":
+def latest_footprints(config: Config) -> Footprints:
     """Towers that stand and point alike have one."""
     towers = read_towers(config)
     latest = latest_entries(towers)
@@ -42,7 +42,7 @@ def latest_footprints(config: Config) -> "Footprints":
     return _footprints(towers, latest).only(np.unique(alike, axis=1, return_index=True)[1])
 
 
-def _footprints(towers: PlaceLookup, entries: np.ndarray) -> "Footprints":
+def _footprints(towers: PlaceLookup, entries: np.ndarray) -> Footprints:
     from citytide.udfs.geo.footprints import Footprints
 
     masts = np.column_stack([towers.lon, towers.lat])[entries]

@@ -22,7 +22,7 @@ _WRITTEN = (
 )
 
 
-def simulate(spark: "SparkSession", folder: Path, users: int, days: int, seed: int, **options: Any) -> Path:
+def simulate(spark: SparkSession, folder: Path, users: int, days: int, seed: int, **options: Any) -> Path:
     """Write a city to `folder`, which every executor must see, and return its CITY.yaml. Options: see `Simulation`."""
     # Workers import this package too, and need neither SciPy nor GeoPandas.
     from citytide.jobs.simulation.city import lay_out

@@ -28,7 +28,7 @@ def to_tables(frame: DataFrame) -> RDD:
 
 def to_frame(spark: SparkSession, tables: RDD, schema: pa.Schema) -> DataFrame:
     spark_schema = from_arrow_schema(schema)
-    wanted = to_arrow_schema(spark_schema)
+    wanted = to_arrow_schema(spark_schema, timezone="UTC")
 
     def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:

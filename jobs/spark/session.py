@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 from pyspark import SparkConf, SparkContext, __version__
 from pyspark.errors import PySparkRuntimeError
@@ -22,15 +24,21 @@ from citytide.storage.privacy.scratch import scratch_folder
 
 SEDONA_PACKAGE = "org.apache.sedona:sedona-spark-shaded-4.1_2.13:1.9.1"
 FETCHED_JAR = Path.home() / ".ivy2.5.2" / "jars" / "org.apache.sedona_sedona-spark-shaded-4.1_2.13-1.9.1.jar"
+_SEDONA_FUNCTIONS = (  # Spark has an ST_GeomFromWKB of its own, for another type
+    *("ST_Area", "ST_Buffer", "ST_Collect", "ST_Covers", "ST_Dimension", "ST_GeomFromEWKB", "ST_Intersection"),
+    *("ST_UnaryUnion", "ST_Intersects"),
+)
 CLASS_ARCHIVE = Path(sys.prefix) / "share" / "citytide" / "spark.jsa"  # takes a third off the JVM's start
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 _LOCAL_SETTINGS = Path(citytide.conf.__file__).with_name("local.properties")
 _KEY_FILE_VARIABLE = "CITYTIDE_KEY_FILE"
 _MOST_DYNAMIC_CORES = 512  # a site's ceiling may be far above what a job gets; a large input makes more tasks anyway
-_JAVA_REMEDY = "Spark needs Java 17 or later. Install it (apt install default-jre), or set JAVA_HOME."
+_JAVA_REMEDY = "citytide needs Java 25. Install it, or set JAVA_HOME."
 _NO_ENVIRONMENT = re.compile(
     r"""No module named '[\w.]+'|Cannot run program "[^"]*python[^"]*"|PYTHON_VERSION_MISMATCH"""
 )
+
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow crosses to Spark
 
 
 def spark_context(settings: Spark | None = None, sedona: bool = False, archive_to: Path | None = None) -> SparkContext:
@@ -56,7 +64,7 @@ def spark_context(settings: Spark | None = None, sedona: bool = False, archive_t
     except PySparkRuntimeError:
         _refuse_old_java()
         raise CitytideError(
-            "Spark did not start: see its messages above. It needs Java 17 or later and, once, to fetch Sedona's jar; "
+            "Spark did not start: see its messages above. It needs Java 25 and, once, to fetch Sedona's jar; "
             f"on a closed network, set spark.sedona_jar to a copy of {SEDONA_PACKAGE}."
         ) from None
 
@@ -82,8 +90,8 @@ def requested_cores(properties: dict[str, str]) -> int | None:
 @contextmanager
 def submitted() -> Iterator[None]:
     """Around a run under spark-submit. A fault in the set-up ends the process with its remedy and status 1."""
-    if not __version__.startswith("4.1."):
-        sys.exit(f"citytide: this is Spark {__version__}. Submit with the spark-submit of Spark 4.1.")
+    if not (4, 1) <= tuple(map(int, __version__.split(".")[:2])) <= (4, 3):
+        sys.exit(f"citytide: this is Spark {__version__}. Submit with the spark-submit of Spark 4.3.")
     if path := os.environ.get(_KEY_FILE_VARIABLE):  # YARN shows a driver's variables in its logs and in Spark's UI
         try:
             os.environ[KEY_VARIABLE] = Path(path).read_text().strip()
@@ -163,16 +171,26 @@ def has_sedona_jar(settings: Spark) -> bool:
 
 
 def with_sedona(spark: SparkSession) -> SparkSession:
-    """Register Sedona's functions and spatial joins on the session, once."""
-    if not spark.catalog.functionExists("ST_Intersects"):
-        from sedona.spark import SedonaContext
+    """Register the functions that we use, and Sedona's spatial joins, on the session once.
 
-        # Sedona would report to its makers. As a property it holds however the JVM was started.
-        spark._jvm.System.setProperty("SCARF_NO_ANALYTICS", "true")  # type: ignore[union-attr]
-        try:
-            SedonaContext.create(spark)
-        except TypeError:  # how py4j reports a class that is not there
-            raise CitytideError(
-                f"This Spark session lacks Sedona. Start it with --packages {SEDONA_PACKAGE}, or that jar in --jars."
-            ) from None
+    Sedona's own `SedonaContext.create` fails from Spark 4.2 on, as does its Python package. It would also report to
+    its makers.
+    """
+    if spark.catalog.functionExists(_SEDONA_FUNCTIONS[-1]):
+        return spark
+    jvm, session = cast(Any, spark._jvm), spark._jsparkSession
+    try:
+        jvm.org.apache.sedona.sql.UDT.UdtRegistrator.registerAll()
+    except TypeError:  # how py4j reports a class that is not there
+        raise CitytideError(
+            f"This Spark session lacks Sedona. Start it with --packages {SEDONA_PACKAGE}, or that jar in --jars."
+        ) from None
+    registry, experimental = session.sessionState().functionRegistry(), session.experimental()
+    joins = jvm.org.apache.spark.sql.sedona_sql.strategy.join.JoinQueryDetector(session)
+    getattr(experimental, "extraStrategies_$eq")(experimental.extraStrategies().appended(joins))
+    catalog = jvm.org.apache.sedona.sql.UDF.Catalog.expressions()
+    names = catalog.mkString("\n").splitlines()  # in one call, where one for each function takes a second
+    for name in _SEDONA_FUNCTIONS:
+        entry = catalog.apply(next(at for at, own in enumerate(names) if own.startswith(f"({name},")))
+        registry.createOrReplaceTempFunction(name, entry._3(), "scala_udf")
     return spark

@@ -68,8 +68,8 @@ def join_labels(regions: DataFrame, plan: DataFrame) -> DataFrame:
 def _overlay(regions: DataFrame, plan: DataFrame) -> DataFrame:
     """By region and label: the `share` of the region that votes for it, and its `part` of what the plan covers."""
     with_sedona(regions.sparkSession)
-    areas = regions.select("region", F.expr("ST_GeomFromWKB(geometry)").alias("area"))
-    parcels = plan.select("label", "fold", "vote", "part", F.expr("ST_GeomFromWKB(geometry)").alias("parcel"))
+    areas = regions.select("region", F.expr("ST_GeomFromEWKB(geometry)").alias("area"))
+    parcels = plan.select("label", "fold", "vote", "part", F.expr("ST_GeomFromEWKB(geometry)").alias("parcel"))
     pieces = parcels.join(F.broadcast(areas), F.expr("ST_Intersects(area, parcel)"), "inner").select(
         *("region", "label", "fold", "vote", "part"),
         F.expr("ST_Area(area)").alias("whole"),
@@ -78,7 +78,7 @@ def _overlay(regions: DataFrame, plan: DataFrame) -> DataFrame:
     )
     # A union, not a sum: plans often hold the same parcel twice.
     alike = pieces.groupBy("region", "label", "vote", "part").agg(
-        F.expr("ST_Area(ST_Union_Agg(piece)) / max(whole)").alias("covered"),
+        F.expr("ST_Area(ST_UnaryUnion(ST_Collect(collect_list(piece)))) / max(whole)").alias("covered"),
         F.count_if("is_point").alias("points"),
         F.expr("max_by(fold, struct(ST_Area(piece), fold))").alias("fold"),
     )
@@ -101,7 +101,7 @@ def _overlay(regions: DataFrame, plan: DataFrame) -> DataFrame:
 def _classes(job: Job, plan: pd.DataFrame) -> pd.DataFrame:
     """Apply `label_map`. Rows with no label, or `unknown` as in our own results, label nothing."""
     given = unguarded(plan["label"])
-    label = given.map(job.config.label_map).fillna(given)
+    label = given.replace(job.config.label_map)
     plan = plan.assign(given=given, label=label, fold=plan.get("fold"), share=plan.get("share", np.nan))
     return plan[label.notna() & (label != "unknown") & (plan["share"] != 0)]
 

@@ -80,8 +80,8 @@ def _reached(job: Job, footprints: GeoDataFrame, locator: Locator, step: np.ndar
 def _overlay(job: Job, footprints: GeoDataFrame, regions: GeoDataFrame) -> pd.DataFrame:
     """The `area` that each `tower` serves of each `region`."""
     spark = with_sedona(job.spark)
-    served = shapes_frame(spark, footprints, "tower").select("tower", F.expr("ST_GeomFromWKB(geometry) AS footprint"))
-    areas = shapes_frame(spark, regions, "region").select("region", F.expr("ST_GeomFromWKB(geometry) AS shape"))
+    served = shapes_frame(spark, footprints, "tower").select("tower", F.expr("ST_GeomFromEWKB(geometry) AS footprint"))
+    areas = shapes_frame(spark, regions, "region").select("region", F.expr("ST_GeomFromEWKB(geometry) AS shape"))
     pieces = served.join(F.broadcast(areas), F.expr("ST_Intersects(footprint, shape)"), "inner")
     pieces = pieces.select(
         F.col("tower").cast("long"), "region", F.expr("ST_Area(ST_Intersection(footprint, shape)) AS area")

@@ -48,12 +48,12 @@ class Draft:
         """A table with no rows still needs one file, for its columns."""
         return self.write(SCHEMAS[self.table].empty_table(), "empty")
 
-    def write_geo(self, frame: "GeoDataFrame") -> dict[str, int]:
+    def write_geo(self, frame: GeoDataFrame) -> dict[str, int]:
         frame.to_parquet(content := io.BytesIO(), index=False)
         put(self.folder / "part-0.parquet", content.getvalue(), durable=False)
         return {"part-0.parquet": len(frame)}
 
-    def keep(self, store: "Store", names: Iterable[str]) -> None:
+    def keep(self, store: Store, names: Iterable[str]) -> None:
         """Take these files over from the committed version: by hard link on a disk, and otherwise by reference."""
         if names := list(names):
             store.backend.keep(self, store.version(self.table), names)

@@ -52,7 +52,7 @@ class Lease:
         self._renewing, self._ended = threading.Lock(), threading.Event()
         self._heart = threading.Thread(target=self._keep_alive, daemon=True)
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Lease:
         first = rivals = self._claim()
         if rivals:
             log.info(f"Waiting up to {EXPIRY_S:.0f} s to see whether another run on {self._root} is alive")

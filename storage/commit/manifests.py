@@ -127,7 +127,7 @@ def parse_version(area: Location, folder: str, text: bytes | None) -> Version | 
         for name, key in _STORED_AS.items():
             stored[name] = stored.pop(key)
         return Version(Manifest(**stored), area, home, kept, sizes)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         name = found["table"] if (found := VERSION_NAME.search(folder)) else folder
         raise CitytideError(
             f"{area / folder / MANIFEST} is damaged, or citytide did not write it. Restore it from a copy, or delete "

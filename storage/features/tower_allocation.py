@@ -27,7 +27,7 @@ class TowerAllocation:
     shares: csr_array  # from where people were counted to where they are put; a row adds up to 1
 
     @classmethod
-    def of(cls, store: Store, tables: Collection[str]) -> "TowerAllocation":
+    def of(cls, store: Store, tables: Collection[str]) -> TowerAllocation:
         """Everyone stays where they were counted, unless `tables` names `tower_shares`."""
         regions = mapped_regions(store, tables)
         if "tower_shares" not in tables:

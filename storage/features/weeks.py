@@ -45,7 +45,7 @@ def read_weeks(store: Store, ids: pd.Series, by_weekday: bool = False) -> Iterat
         rows = read_parts(TABLE, [path])
         rows = rows.filter(positions_in(rows["region"], names) >= 0).sort_by("week")
         bounds = run_bounds(filled(rows["week"].cast(pa.int32()), 0))
-        for own in map(rows.slice, bounds[:-1], np.diff(bounds)):
+        for own in map(rows.slice, bounds[:-1], np.diff(bounds), strict=True):
             weekend = None if by_weekday or "weekend" not in own.column_names else filled(own["weekend"], 0)
             x, covered = (
                 with_weekend_last(

@@ -13,7 +13,7 @@ class Forgotten:
     days: list[int] = field(default_factory=list)  # counted from 1970
 
     @classmethod
-    def of(cls, store: Store) -> "Forgotten":
+    def of(cls, store: Store) -> Forgotten:
         return cls(**store.read_note(_NOTE) or {})
 
     def save(self, store: Store) -> None:

@@ -164,7 +164,7 @@ def with_hints(parser: Parser, sample: pa.RecordBatch) -> Parser:
             for kind in kinds:
                 try:
                     pc.cast(sample.column(part), kind)
-                except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                     continue
                 hints[part] = kind
                 break

@@ -36,7 +36,7 @@ class WantedColumns:
     left_out: frozenset[str] = frozenset()  # roles that no column is to play, whatever its name
 
     @classmethod
-    def of(cls, name: str, columns: dict, region_id: str | None) -> "WantedColumns":
+    def of(cls, name: str, columns: dict, region_id: str | None) -> WantedColumns:
         given = {}
         for role, entry in columns.items():
             if entry is None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _COPY = re.compile(r"( ?\(\d+\)|[ _-]+(copy|副本|コピー|복사본|kopie|copie|copia)( \d+)?)+(?=\.|$)", re.IGNORECASE)
 
 
-def find_repeats(name: str, pieces: "list[Piece]") -> dict[str, str]:
+def find_repeats(name: str, pieces: list[Piece]) -> dict[str, str]:
     """The path of each repeat, with that of the file which counts. Of large inputs, only files that begin alike."""
     files = {path: list(own) for path, own in groupby(pieces, lambda piece: piece.path)}
     groups = [list(files)] if len(files) > 1 else []
@@ -51,7 +51,7 @@ def _bare_path(path: str) -> str:
     return _COPY.sub("", path.removesuffix("".join(PurePosixPath(path).suffixes)))
 
 
-def _digest(pieces: "list[Piece]", first_row: bool = False, in_any_order: bool = False) -> tuple:
+def _digest(pieces: list[Piece], first_row: bool = False, in_any_order: bool = False) -> tuple:
     """Of the parsed values, whatever their types and batches. A file's name counts where it stands for a column."""
     parser = pieces[0].parser
     from_name = {role for role, parts in parser.mapping.items() if "$file" in parts}

@@ -135,7 +135,7 @@ class Source:
         schema = pa.schema([f.with_type(pa.string()) if f.name in ids else f for f in batches[0].schema])
         return pa.Table.from_batches([batch.cast(schema) for batch in batches])
 
-    def geo(self) -> "GeoDataFrame":
+    def geo(self) -> GeoDataFrame:
         """`table()` in WGS84 with valid geometries: the input's shapes, or else its points."""
         import geopandas as gpd
 

@@ -59,7 +59,11 @@ def write_flows(folder, flows, covered=None, dated=True, people=None, **settings
         "weight": np.ones(len(site)),
     }
     covered = np.ones((days, 24), int) if covered is None else covered
-    dates = [(str(MONDAY + index), "".join(map(str, own))) for index, own in enumerate(covered) if own.any()]
+    dates = [
+        (str(MONDAY + np.timedelta64(index, "D")), "".join(map(str, own)))
+        for index, own in enumerate(covered)
+        if own.any()
+    ]
     metadata = {"covered": dates} if dated else {"weekdays": list(range(days))}
     with store.drafting("regions") as draft:
         store.commit(draft, Manifest("regions-1", {}, draft.write_geo(regions)))

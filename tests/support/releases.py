@@ -11,26 +11,47 @@ import pytest
 from checkout import ROOT
 
 RELEASES = {"0.2.0": "fa73be5"}
-_FOLDERS = ("conf", "jobs", "report", "storage", "training", "udfs")
+_PYTHON, _JAVA = ">=3.11,<3.15", "java-[12][17]-openjdk-*"  # that 0.2.0 runs on
 
 
-def _unpacked(commit):
-    """Kept in the environment, so that the release's kernels are compiled once."""
+def _uv(*arguments):
+    subprocess.run(
+        [Path(sys.executable).with_name("uv"), "--quiet", *arguments],
+        env=os.environ | {"UV_NATIVE_TLS": "1"},
+        check=True,
+    )
+
+
+def _installed(commit):
+    """The Python of an environment with that commit and its own libraries. It is kept for the next run."""
     home = Path(sys.prefix) / "share" / "citytide" / "releases" / commit
-    if not (home / "citytide" / "__init__.py").exists():
-        for tree, target in (*((name, f"citytide/{name}") for name in _FOLDERS), ("citytide", "citytide")):
-            found = subprocess.run(["git", "archive", f"{commit}:{tree}"], cwd=ROOT, stdout=-1)
-            if found.returncode:
-                pytest.skip(f"this checkout lacks the history of commit {commit}")
-            with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
-                archive.extractall(home / target, filter="data")
-    return home
+    if not (home / "ready").exists():
+        found = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=-1)
+        if found.returncode:
+            pytest.skip(f"this checkout lacks the history of commit {commit}")
+        with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
+            archive.extractall(home / "source")
+        _uv("venv", "--clear", "--no-project", "--python", _PYTHON, home / "venv")
+        _uv(
+            "pip",
+            "install",
+            "--python",
+            home / "venv",
+            "--constraints",
+            home / "source/requirements.lock",
+            home / "source",
+        )
+        (home / "ready").touch()
+    return home / "venv" / "bin" / "python"
 
 
 def run_release(version, code, folder):
     """Run Python code in `folder`, with that release as `citytide`."""
-    home = _unpacked(RELEASES[version])
-    code = f"import citytide; assert citytide.__file__.startswith({str(home)!r})\n{code}"
-    environment = os.environ | {"PYTHONPATH": str(home), "SCARF_NO_ANALYTICS": "true"}
-    done = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
+    if not (java := next(Path("/usr/lib/jvm").glob(_JAVA), None)):
+        pytest.skip(f"release {version} needs Java 17 or 21, under /usr/lib/jvm")
+    python = _installed(RELEASES[version])
+    environment = os.environ | {"JAVA_HOME": str(java), "PYSPARK_PYTHON": str(python), "SCARF_NO_ANALYTICS": "true"}
+    environment.pop("SPARK_HOME", None)
+    code = f"import citytide; assert citytide.__file__.startswith({str(python.parents[1])!r})\n{code}"
+    done = subprocess.run([python, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

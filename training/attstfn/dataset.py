@@ -24,7 +24,7 @@ class Transfers:
     count: np.ndarray  # NaN where rates were given
 
     @classmethod
-    def of(cls, batches: Iterable[Mapping[str, Any]], regions: pd.Index) -> "Transfers":
+    def of(cls, batches: Iterable[Mapping[str, Any]], regions: pd.Index) -> Transfers:
         parts = [[np.empty(0, kind) for kind in (np.int32, np.int32, np.int32, np.float32, np.float32)]]
         for batch in batches:
             origin, destination = (regions.get_indexer(batch[end]).astype(np.int32) for end in ENDS)

@@ -36,7 +36,7 @@ class Scales:
     level: float
 
     @classmethod
-    def of(cls, transfers: Transfers, shapes: GeoSeries, log_area: np.ndarray, measure: Area) -> "Scales":
+    def of(cls, transfers: Transfers, shapes: GeoSeries, log_area: np.ndarray, measure: Area) -> Scales:
         in_use = transfers.events > 0
         one = float(log_area[in_use].mean()) if log_area[in_use].std() < _SAME_SIZE else None
         return cls(measure, spread_of(shapes, in_use), one, transfers.counted, transfers.level)

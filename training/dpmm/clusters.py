@@ -35,9 +35,7 @@ class Clusters:
     )
 
     @classmethod
-    def of(
-        cls, found: Fit, curves: Curves, runs: np.ndarray, city_runs: np.ndarray, settings: Dpmm
-    ) -> "Clusters | None":
+    def of(cls, found: Fit, curves: Curves, runs: np.ndarray, city_runs: np.ndarray, settings: Dpmm) -> Clusters | None:
         """A model is published, so its curves are rounded, and pooled in `runs` of hours: each cluster's, and all's."""
         if not (shown := (runs >= 0).any(axis=1)).any():
             return None

@@ -28,7 +28,7 @@ class Curves:
     weekdays: Days = "working"
 
     @classmethod
-    def from_sums(cls, sums: Mapping[str, np.ndarray], days: np.ndarray, weekdays: Days = "working") -> "Curves":
+    def from_sums(cls, sums: Mapping[str, np.ndarray], days: np.ndarray, weekdays: Days = "working") -> Curves:
         """From sites × 24 hours by channel. Ours: the change in the people present is their net flow.
 
         Counts of people don't show those who replace each other, without whom any wobble would pass for a full tide.
@@ -42,7 +42,7 @@ class Curves:
         ends = ((own.clip(0) + _TURNOVER * mean[:, hours]) * days[hours] for own in (change, -change))
         return cls(next(ends), next(ends), hours, days[hours], weekdays=weekdays)
 
-    def of(self, sites: np.ndarray) -> "Curves":
+    def of(self, sites: np.ndarray) -> Curves:
         return replace(self, arrivals=self.arrivals[sites], departures=self.departures[sites])
 
     @property

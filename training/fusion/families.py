@@ -60,10 +60,10 @@ class Classifier:
     prior: np.ndarray
 
     @classmethod
-    def fit(cls, family: str, x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> "Classifier":
+    def fit(cls, family: str, x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Classifier:
         estimator = {
             "ordered": Ordered,
-            "linear": lambda: LogisticRegression(C=0.7, max_iter=300, tol=1e-3),
+            "linear": lambda: LogisticRegression(alpha=1.4, max_iter=300, tol=1e-3),
             "trees": lambda: ExtraTreesClassifier(60, min_samples_leaf=3, max_features=0.2, random_state=seed),
             "boosting": lambda: HistGradientBoostingClassifier(
                 max_iter=30, learning_rate=0.15, max_depth=3, max_bins=32, early_stopping=False, random_state=seed
@@ -84,7 +84,7 @@ class Calibration:
     sharpness: float
 
     @classmethod
-    def fit(cls, logs: np.ndarray, y: np.ndarray) -> "Calibration":
+    def fit(cls, logs: np.ndarray, y: np.ndarray) -> Calibration:
         def loss(value: np.ndarray) -> float:  # the prior keeps a few easy labels from promising certainty
             return float(cls(np.exp(value[0])).losses(logs, y).sum() + 2 * value[0] ** 2)
 

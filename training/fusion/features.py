@@ -162,6 +162,6 @@ def _dwell(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(evidence.profiles["dwell"], columns=f"{_MORE} stays of " + spans)
 
 
-def _spans(edges: "np.ndarray | tuple[float, ...]", unit: str) -> pd.Index:
+def _spans(edges: np.ndarray | tuple[float, ...], unit: str) -> pd.Index:
     between = [f"{low:g}–{high:g}" for low, high in pairwise(edges)]
     return pd.Index([f"under {edges[0]:g}", *between, f"over {edges[-1]:g}"]) + f" {unit}"

@@ -38,7 +38,7 @@ class Known:
     y: np.ndarray
     block: np.ndarray
 
-    def __getitem__(self, which: np.ndarray) -> "Known":
+    def __getitem__(self, which: np.ndarray) -> Known:
         return Known(self.rows[which], self.y[which], self.block[which])
 
 

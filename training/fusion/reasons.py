@@ -70,4 +70,4 @@ def in_words(
     weighty = np.take_along_axis(weight, order, 1) >= _LEAST_LOG_ODDS
     chosen = np.where(weighty, np.take_along_axis(phrases, order, 1) + "; ", "").sum(axis=1)
     chosen[~weighty[:, 0] & (weights.max(axis=1) >= _LEAST_LOG_ODDS).to_numpy()] = "too few people to give reasons"
-    return pd.Series(chosen, dtype=object).str.removesuffix("; ").to_numpy()
+    return pd.Series(chosen, dtype=object).str.removesuffix("; ").to_numpy(copy=True)

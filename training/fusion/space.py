@@ -25,7 +25,7 @@ class Space:
     parts: dict[str, Projection]
 
     @classmethod
-    def of(cls, groups: Groups, enough: np.ndarray) -> "Space":
+    def of(cls, groups: Groups, enough: np.ndarray) -> Space:
         parts = {}
         for name, frame in groups.items():
             frame = frame.loc[enough, frame[enough].std() > 1e-6]

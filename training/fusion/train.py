@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 from citytide.conf.errors import CitytideError
 from citytide.conf.load import load_config
 from citytide.conf.settings import Config
-from citytide.storage.features.untimed import tables_read
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.clustering import given_labels
@@ -90,7 +89,6 @@ def _labelled(config: Config, evidence: Evidence, labels: pd.DataFrame) -> Label
 def _from_types(config: Config, store: Store, scene: Scene, why: str) -> Outcome:
     """Without labels to learn from, DPMM's types stand in for them."""
     evidence, run = scene.evidence, Run("fusion", "method", config.fusion.model_dump(), {"regions": 0.0})
-    has_flows = "flows" in tables_read(config, "fusion")
     types = pd.Series(dtype=object)
     try:
         labelled = _labelled(

@@ -34,7 +34,7 @@ class Visits:
     def pooled(self) -> np.ndarray:
         return self.by_day.sum(axis=0)
 
-    def with_categories(self, names: list[str]) -> "Visits":
+    def with_categories(self, names: list[str]) -> Visits:
         if names == self.categories:
             return self
         order = pd.Index(self.categories).get_indexer(names)

@@ -84,7 +84,7 @@ BASELINES = {
     "linear_svm": Baseline(LinearSvm, {"dual": False, "tol": 0.01}, "C", (0.001, 0.01, 0.1)),
     "naive_bayes": Baseline(MultinomialNB, {}, "alpha", (1, 0.01), seeded=False),
     "knn": Baseline(PcaNeighbours, {}, "n_neighbors", (25, 5)),
-    "logistic_regression": Baseline(LogisticRegression, {"max_iter": 200, "tol": 0.001}, "C", (0.01, 0.1, 1)),
+    "logistic_regression": Baseline(LogisticRegression, {"max_iter": 200, "tol": 0.001}, "alpha", (100, 10, 1)),
     "gradient_boosting": Baseline(
         GradientBoostingClassifier,
         {"n_estimators": 30, "learning_rate": 0.2, "max_features": "sqrt", "subsample": 0.5},

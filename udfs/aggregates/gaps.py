@@ -18,7 +18,7 @@ class Gaps:
     @classmethod
     def of(
         cls, region: np.ndarray, day: np.ndarray, hours: np.ndarray, covered: np.ndarray, is_weekend: np.ndarray
-    ) -> "Gaps":
+    ) -> Gaps:
         """`covered` is day × 24, for the city as a whole."""
         order = np.lexsort((day, region))
         region, day, hours = region[order].astype(np.int64), day[order], hours[order]

@@ -61,7 +61,7 @@ class PoiIndex(NamedTuple):
     @classmethod
     def of(
         cls, column: np.ndarray, row: np.ndarray, category: np.ndarray, weight: np.ndarray, by_region: np.ndarray
-    ) -> "PoiIndex":
+    ) -> PoiIndex:
         key = row // _STRIP * _SIDE + column
         order = np.argsort(key)[np.count_nonzero(key == 0) :]
         return cls(key[order], row[order], category[order].astype(np.uint8), weight[order].astype("f4"), by_region)

@@ -40,7 +40,7 @@ class Lives:
     last: np.ndarray
 
     @classmethod
-    def of(cls, user: np.ndarray, start: np.ndarray, end: np.ndarray) -> "Lives":
+    def of(cls, user: np.ndarray, start: np.ndarray, end: np.ndarray) -> Lives:
         """From rows by user. The last second is left out, since the next id may begin at it."""
         begins = run_bounds(user)[:-1]
         first, last = np.minimum.reduceat(start, begins), np.maximum.reduceat(end, begins)

@@ -47,7 +47,7 @@ def from_wgs84(lon: np.ndarray, lat: np.ndarray, crs: str) -> Points:
 
 
 @lru_cache(maxsize=16)
-def _transformer(source: str, target: str) -> "Transformer":
+def _transformer(source: str, target: str) -> Transformer:
     from pyproj import Transformer
 
     return Transformer.from_crs(source, target, always_xy=True)

@@ -35,7 +35,7 @@ class Footprints:
     max_offset_m: np.ndarray  # of the centre from the mast
 
     @classmethod
-    def of(cls, masts: np.ndarray, azimuth: np.ndarray, beam: np.ndarray, range_m: np.ndarray) -> "Footprints":
+    def of(cls, masts: np.ndarray, azimuth: np.ndarray, beam: np.ndarray, range_m: np.ndarray) -> Footprints:
         """Angles are in degrees, clockwise from north. NaN stands for what is not known."""
         beam = np.where(np.isnan(azimuth), 360, np.where(beam > 0, beam, _BEAM_DEGREES)).clip(max=360)
         angles = np.radians(np.nan_to_num(azimuth)[:, None] + beam[:, None] * np.linspace(-0.5, 0.5, _RAYS))
@@ -56,7 +56,7 @@ class Footprints:
         max_offset_m = np.where(beam < 360, _SECTOR_OFFSET_M, _ROUND_OFFSET_M * (len(masts) >= _WHOLE_NETWORK))
         return cls(masts, beam < 360, rays, scale, max_offset_m)
 
-    def only(self, towers: np.ndarray) -> "Footprints":
+    def only(self, towers: np.ndarray) -> Footprints:
         return Footprints(
             self.masts[towers], self.is_sector[towers], self.tips[towers], self.scale, self.max_offset_m[towers]
         )

@@ -25,7 +25,7 @@ class Rotation(NamedTuple):
     lifetime_s: int = 0  # that nearly no id outlasts, where that is much less than the data's
 
     @classmethod
-    def joined(cls, parts: Iterable["Rotation"]) -> "Rotation":
+    def joined(cls, parts: Iterable[Rotation]) -> Rotation:
         parts, changes = list(parts), list[int]()
         for change in sorted(change for part in parts for change in part.changes):
             changes += [change] * (not changes or change - changes[-1] >= _LEAST_PERIOD_S)

@@ -30,7 +30,7 @@ class Counts:
     malformed: int
     garbled: int  # of the records with no position, those where one was given
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         quarters, row = np.unique(np.concatenate((self.quarters, other.quarters)), return_inverse=True)
         records, volume = np.zeros((len(quarters), len(FAULTS)), np.int64), np.zeros(len(quarters))
         np.add.at(records, row, np.concatenate((self.records, other.records)))

@@ -19,7 +19,7 @@ class Calendar:
     own_weekend: tuple[int, ...] | None = None
 
     @classmethod
-    def of(cls, config: Config) -> "Calendar":
+    def of(cls, config: Config) -> Calendar:
         import holidays
 
         if isinstance(config.holidays, str):

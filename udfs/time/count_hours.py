@@ -33,7 +33,7 @@ class Snapshots:
     instants: np.ndarray  # at which the city was counted, to the step
 
     @classmethod
-    def of(cls, minutes: np.ndarray, gaps: Collection[float]) -> "Snapshots":
+    def of(cls, minutes: np.ndarray, gaps: Collection[float]) -> Snapshots:
         """From the distinct `minutes` since 1970 with a count, and the usual gap within a place in each batch."""
         gaps = gaps or 60 * np.diff(minutes) if len(minutes) > 1 else [HOUR_S]
         step_s = int(_STEPS_S[np.abs(np.log(_STEPS_S / np.quantile(list(gaps), 0.1, method="nearest"))).argmin()])

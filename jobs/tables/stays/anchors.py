@@ -84,7 +84,7 @@ def _stamp(job: Job, stays: StoredStays, days: LocalDays, period: np.void) -> st
 
 
 def _find(
-    job: Job, draft: Draft, stays: StoredStays, finder: "AnchorFinder", stale: list[int]
+    job: Job, draft: Draft, stays: StoredStays, finder: AnchorFinder, stale: list[int]
 ) -> tuple[TaskReport, dict[str, int]]:
     """Write these periods from the stored stays. Also returns each one's number of files."""
     periods, parts, tasks = finder.periods, dict[str, int](), list[tuple[list[int], UserRange]]()

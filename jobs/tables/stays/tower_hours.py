@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -62,8 +63,8 @@ def _table(rows: np.ndarray, towers: PlaceLookup | None) -> pa.Table:
 
 def build_tower_hours(job: Job, draft: Draft, written: Days, halves: range, is_whole: bool) -> Built:
     """The days of these `halves` are the round's, and the others stay."""
-    made = {str(np.datetime64(EPOCH) + half // 2) for half in halves}
-    forgotten = {str(np.datetime64(EPOCH) + day) for day in job.forgotten.days}
+    made = {str(EPOCH + timedelta(half // 2)) for half in halves}
+    forgotten = {str(EPOCH + timedelta(day)) for day in job.forgotten.days}
     earlier = {} if is_whole else job.earlier(draft.table, TowerHoursMetadata).days
     kept = {day: own for day, own in earlier.items() if day not in made | forgotten}
     draft.keep(job.store, (name for name, _, _ in kept.values()))

@@ -120,7 +120,7 @@ class TimestampParser:
                 instants[chosen] = self._from_fields(_Fields(array.filter(from_numpy(chosen)), pattern))
         return _nullable(instants)
 
-    def _from_fields(self, fields: "_Fields") -> np.ndarray:
+    def _from_fields(self, fields: _Fields) -> np.ndarray:
         year, month = fields.number("year"), fields.number("month")
         if "name" in fields.columns:
             month = to_numpy(pc.index_in(fields.columns["name"], value_set=strings(_MONTHS))).astype(np.int64) + 1

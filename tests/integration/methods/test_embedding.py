@@ -106,7 +106,7 @@ def test_planted_types_are_recovered(spark, tmp_path):
     labels = outcome.zones.pivot(index="region", columns="day_type", values="label")
     assert (labels["weekday"] == labels["weekend"]).mean() > 0.85
 
-    trips = pd.read_parquet(tmp_path / "trips.parquet").query("start.dt.weekday < 5")
+    trips = pd.read_parquet(tmp_path / "trips.parquet").query("start.dt.day_of_week < 5")
     origin, destination = (trips[end].astype(str).map(labels["weekday"]) for end in ("origin", "destination"))
     minutes = (trips["end"] - trips["start"]).dt.total_seconds() / 60
     types = outcome.tables["types"].query("day_type == 'weekday'").set_index("label")

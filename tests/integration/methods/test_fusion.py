@@ -94,7 +94,7 @@ def test_zones_add_up_and_hide_small_counts(config):
     result, zones = citytide.read(config.output, "fusion"), citytide.read(config.output, "fusion_zones")
     assert zones["regions"].sum() == (result["label"] != "unknown").sum()
     np.testing.assert_allclose(zones["km2"], zones["regions"] / 16, rtol=0.01)
-    counts = zones[["people", "residents", "workers"]].stack()
+    counts = zones[["people", "residents", "workers"]].stack().dropna()
     assert counts.min() >= 15 and not (counts % 15).any()
     assert zones["residents"].sum() == pytest.approx(
         citytide.read(config.output, "population")["residents"].sum(), rel=0.08

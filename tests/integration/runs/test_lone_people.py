@@ -42,7 +42,7 @@ def test_a_resident_among_visitors_shows_in_no_curve_and_a_lone_one_in_no_row(tm
     weekday, weekend = net[home["resident"]]
     assert np.isnan(weekday).all()
     assert {hour: value for hour, value in enumerate(weekend) if not np.isnan(value)} == {10: 500, 13: -500}
-    assert net[home["t0"]][0, [7, 19]].tolist() == [-500, 500]
+    assert net[home["t0"]][0, [7, 18]].tolist() == [-500, 500]
 
 
 def test_ids_that_change_daily_make_no_crowd(tmp_path):

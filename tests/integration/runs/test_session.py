@@ -41,7 +41,7 @@ def test_a_missing_or_old_java_is_named(tmp_path):
     java.parent.mkdir()
     java.write_text("#!/bin/sh\necho 'openjdk version \"1.8.0_402\"' >&2\nexit 1\n")
     java.chmod(0o755)
-    assert f"{java} is Java 8. Spark needs Java 17" in last_line(*start, JAVA_HOME=str(tmp_path))
+    assert f"{java} is Java 8. citytide needs Java 25" in last_line(*start, JAVA_HOME=str(tmp_path))
 
 
 def test_a_driver_without_citytide_or_its_key_file_says_what_to_do():

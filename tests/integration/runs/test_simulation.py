@@ -103,7 +103,7 @@ def test_lives_are_consistent_with_who_people_are(stays):
     assert set(work.kind) == {"commuter", "part_time", "night_shift"}
     assert work.start.dt.hour[work.kind == "night_shift"].between(18, 23).all()
     assert work.start.dt.hour[work.kind == "commuter"].median() == 8
-    assert set(work.start.dt.dayofweek[work.workdays == 1]) == {4}
+    assert set(work.start.dt.day_of_week[work.workdays == 1]) == {4}
     visits = stays[stays.kind == "visitor"]
     assert set(visits.purpose) == {"other"}
     assert visits.groupby("user").start.agg(lambda start: start.dt.day.nunique()).median() <= 3

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from cities import build, dwell, place, records, rows_of
 
@@ -57,7 +58,7 @@ def output(spark, tmp_path_factory):
 def test_home_and_work(output, user, home, work, days, local):
     (anchors,) = rows_of(output, "anchors", user).itertuples()
     assert [anchors.home_lon, anchors.work_lon] == pytest.approx([place(home)[0], place(work)[0]], nan_ok=True)
-    assert (anchors.days, anchors.local, anchors.work_region is None) == (days, local, np.isnan(work))
+    assert (anchors.days, anchors.local, pd.isna(anchors.work_region)) == (days, local, np.isnan(work))
     assert (anchors.machine, anchors.single_day, anchors.weight) == (user == "meter", False, 1)
 
 

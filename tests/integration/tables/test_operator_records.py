@@ -151,7 +151,7 @@ def test_a_stay_in_the_road_belongs_to_the_parcel_beside_it(tmp_path):
     output = build(
         tmp_path, "quality", settings=settings, signalling=records({east: dwell(8, 10, east) for east in easts})
     )
-    assert [rows_of(output, "stays", east)["region"].item() for east in easts] == ["a", "b", "a", None, None, None]
+    assert [rows_of(output, "stays", east)["region"].fillna("").item() for east in easts] == ["a", "b", "a", "", "", ""]
     assert (totals(output)["stays"], totals(output)["stays_outside"]) == (6, 3)
 
 

@@ -45,9 +45,11 @@ def test_records_in_equal_records_used_plus_set_aside_on_every_day(tmp_path, cap
         output = build(tmp_path, "quality", "region_weeks", signalling=csv_with(tmp_path, lines))
     assert "207 records = 200 used + 7 set aside" in caplog.text
     quality = (
-        citytide.read(output, "quality").astype({"day": str}).pivot(index="day", columns="measure", values="value")
+        citytide.read(output, "quality")
+        .assign(day=lambda rows: rows["day"].map(str))
+        .pivot(index="day", columns="measure", values="value")
     )
-    aside = quality.reindex(columns=list(SET_ASIDE)).stack().to_dict()
+    aside = quality.reindex(columns=list(SET_ASIDE)).stack().dropna().to_dict()
     assert aside == {
         ("2005-06-01", "stray_date"): 1,
         ("2019-03-04", "duplicate"): 1,

@@ -55,7 +55,7 @@ def slow_tensors(stays, anchors, zone):
             cells[region, week, channel, day.weekday(), slot].add(user)
     sphere, edges = Geod(a=111_195 * 180 / np.pi, f=0), [100 * 1000 ** (i / 46) for i in range(47)]
     for (user, day), visits in days.items():
-        if (who := person(user, day)).home_region:
+        if pd.notna((who := person(user, day)).home_region):
             away = [sphere.inv(lon, lat, who.home_lon, who.home_lat)[2] for lon, lat, _ in visits]
             for channel, radius in ((8, max(away)), (9, np.average(away, weights=[v[2] for v in visits]))):
                 ring = sum(radius >= edge for edge in edges)
