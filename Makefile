@@ -5,7 +5,7 @@ PACKAGES := conf jobs report storage training udfs
 KERNEL_TESTS := tests/unit tests/integration/tables tests/integration/methods/test_tp2e.py \
 	tests/integration/runs/test_reprocessing.py
 
-.PHONY: setup demo test test-quick test-kernels test-acceptance bench dist cluster-test lint lock
+.PHONY: setup demo test test-quick test-kernels test-acceptance evaluate bench dist cluster-test lint lock
 
 setup: $(READY)
 
@@ -33,6 +33,9 @@ test-kernels: $(READY)
 
 test-acceptance: $(READY)
 	$(BIN)/python -m pytest tests/acceptance
+
+evaluate: $(READY)
+	$(BIN)/python benchmarks/evaluate.py out/evaluate
 
 bench: $(READY)
 	$(BIN)/python benchmarks/stages.py out/bench

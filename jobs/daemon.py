@@ -25,6 +25,6 @@ if __name__ == "__main__":
         gc.freeze()  # garbage is collected after every task, and what outlived that is modules and kernels
         return run(*arguments)
 
-    daemon.worker = worker
+    daemon.worker = worker  # type: ignore[assignment]
     gc.set_threshold(50_000)  # a task's imports make many objects, and no garbage
     daemon.manager()

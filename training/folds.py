@@ -51,17 +51,17 @@ class Labelled:
 
 
 def labelled_regions(
-    regions: GeoDataFrame, labels: pd.DataFrame, enough: np.ndarray, folds: int, seed: int
+    regions: GeoDataFrame, labels: pd.DataFrame, enough: np.ndarray, folds: int, seed: int, known: Sequence[str] = ()
 ) -> Labelled:
-    """`enough` says, for each of `regions`, whether it has enough data."""
+    """`enough` says, for each of `regions`, whether it has enough data. The `known` classes need no labels."""
     planned = (labels["label"].notna() & (labels["label"] != UNKNOWN)).sum()
     given = labels.set_index("region").reindex(regions["region"]).reset_index(drop=True)
     given = given[given["label"].notna() & (given["label"] != UNKNOWN)]
     with_data = given[enough[given.index]]
     sizes = with_data["label"].value_counts().sort_index()
-    classes = sizes.index[sizes >= MIN_PER_CLASS].tolist()
+    classes = sizes.index[(sizes >= MIN_PER_CLASS) | sizes.index.isin(known)].tolist()
     used = with_data[with_data["label"].isin(classes)]
-    if len(classes) < 2 or len(used) < MIN_REGIONS:
+    if (sizes >= MIN_PER_CLASS).sum() < 2 or len(used) < MIN_REGIONS:
         found = ", ".join(f"{name}: {size}" for name, size in sizes.nlargest(8).items()) or "none"
         raise CitytideError(
             f"Too few labels to learn from. {planned} regions have a label, and {len(with_data)} of them have "
@@ -69,7 +69,7 @@ def labelled_regions(
             "regions, group classes with `label_map`, or use larger regions."
         )
     notes = []
-    if rare := sizes.index[sizes < MIN_PER_CLASS].tolist():
+    if rare := sizes.index.difference(classes).tolist():
         notes.append(f"Neither learnt nor scored, having under {MIN_PER_CLASS} regions with data: {', '.join(rare)}.")
 
     rows, y = used.index.to_numpy(), pd.Index(classes).get_indexer(used["label"])
@@ -84,6 +84,7 @@ def labelled_regions(
                 "With one fold held out, the labels that are left have fewer than two classes. "
                 "Spread each class over several folds, or label regions in more parts of the city."
             )
+    classes += [name for name in known if name not in classes]
     return Labelled(classes, rows, y, lon_lat, block, fold, len(with_data) / planned, notes)
 
 

@@ -1,11 +1,11 @@
 """Settings of `fusion`, and of its search for change."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from citytide.conf.base import Settings
+from citytide.conf.base import Location, Settings
 from citytide.conf.methods.declaration import NO_DATA, Layer, Method, MethodSettings
 
 if TYPE_CHECKING:
@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
     from citytide.conf.settings import Config
 
-Family = Literal["ordered", "linear", "trees", "boosting"]  # the simplest first
+Family = Literal["ordered", "linear", "trees", "boosting"]
 
+EMPTY = "empty"  # an observed use
 
 _CHANGES = {"changed": "#D55E00", "no change found": "#CFE3F0"}
+_DEPARTURES = {"another use": "#D55E00", "next to nobody": "#5E3C99", "no departure found": NO_DATA}
 _RANKS = {"the first ten": "#882255", "the next": "#CC79A7", "labelled already": "#A9B4BD", "others": NO_DATA}
 
 
@@ -27,7 +29,7 @@ def _tables(config: Config) -> list[str]:
         *("support", "regions", "region_weeks"),
         *["flows"] * config.has_flows,
         *["profiles", "links"] * bool(config.trip_sources),
-        *["label_shares"] * bool(inputs.labels),
+        *["label_shares", "unused_labels"] * bool(inputs.labels),
         *["pois"] * bool(inputs.pois),
         *["population"] * bool(inputs.signalling),
         *["tower_shares", "served_regions"] * config.shares_towers,
@@ -37,6 +39,16 @@ def _tables(config: Config) -> list[str]:
 def _changes(change: DataFrame, _: DataFrame) -> DataFrame:
     remark = "size " + change["size"].astype(str) + ", q " + change["q_value"].astype(str)
     return change.assign(label=change["changed"].map({True: "changed", False: "no change found"}), remark=remark)
+
+
+def _departures(found: DataFrame, regions: DataFrame) -> DataFrame:
+    import pandas as pd
+
+    label = (found["observed"] == EMPTY).map({True: "next to nobody", False: "another use"})
+    found = found.assign(label=label, remark="planned " + found["planned"] + ", observed " + found["observed"])
+    others = regions[regions["given_label"].notna() & ~regions["region"].isin(found["region"])]
+    others = others.assign(label="no departure found", remark="", confidence=float("nan"))
+    return pd.concat([found, others], ignore_index=True)[["region", "label", "confidence", "remark", "geometry"]]
 
 
 def _suggestions(suggested: DataFrame, regions: DataFrame) -> DataFrame:
@@ -51,21 +63,33 @@ class Fusion(MethodSettings):
     method = Method(
         "Each region's use, from all the signals together.",
         _tables,
-        ("scoring", "change", "dpmm", "regions.reach_m"),
-        may_be_empty=("labels", "label_shares", "profiles", "links", "pois", "population", "served_regions"),
+        ("scoring", "change", "regions.reach_m"),
+        may_be_empty=(
+            "labels",
+            "label_shares",
+            "unused_labels",
+            "profiles",
+            "links",
+            "pois",
+            "population",
+            "served_regions",
+        ),
         if_timed=("region_weeks", "flows"),
         layers=(
             Layer(
                 "change", "Change", "Where the daily rhythm changed by more than its weekly noise.", _CHANGES, _changes
             ),
+            Layer("departures", "Plan against use", "Where the use departs from the labels.", _DEPARTURES, _departures),
             Layer("to_label", "Label next", "The regions whose labels would help fusion most.", _RANKS, _suggestions),
         ),
+        version=3,
         explains=True,
         shown_with={"zoneFacts": "zones"},
     )
 
     share_towers: bool = True
-    families: Annotated[list[Family], Field(min_length=1)] = list(get_args(Family))
+    families: Annotated[list[Family], Field(min_length=1)] = ["ordered", "linear"]
+    pretrained: Location | None = None  # in place of the model that ships
     suggestions: Annotated[int, Field(ge=1, le=2000)] = 50
     ablations: bool = False
 

@@ -45,6 +45,7 @@ STEPS = [
         (
             Table("labels", {"region": TEXT, "label": TEXT, "share": REAL, "fold": TEXT}),
             Table("label_shares", {"region": TEXT, "label": TEXT, "share": REAL}),
+            Table("unused_labels", {"region": TEXT, "label": TEXT, "geometry": pa.binary()}),
         ),
         missing=lambda c: None if c.inputs.labels else "labels",
         needs=_mapped,

@@ -55,7 +55,7 @@ class _Reader:
     when: str  # time, weekday or day_type
 
     def sound(self, rows: pa.RecordBatch, counter: RecordCounter, spans: Spans) -> pa.RecordBatch:
-        total = sum(filled(rows[role], np.nan) for role in self.roles)
+        total = np.sum([filled(rows[role], np.nan) for role in self.roles], axis=0)
         valid, time = np.isfinite(total), filled(rows["time"], NO_TIME) if self.when == "time" else None
         if time is None:
             valid &= (filled(rows[self.when], -1) >= 0) & (filled(rows["hour"], -1) >= 0)

@@ -36,6 +36,18 @@ def make_locator(config: Config, centre: Centre) -> Locator:
     return locator
 
 
+def mapped_locator(job: Job, regions: GeoDataFrame) -> Locator:
+    """A tiling's formula needs the centre that the trips or stays were located from."""
+    config = job.config
+    located = (
+        job.store.metadata(table, Located) for table in config.tables_reading_inputs if job.store.manifest(table)
+    )
+    centre = next(filter(None, (own.centre for own in located)), None)
+    if centre or not config.is_tiled:
+        return make_locator(config, centre)
+    return Polygons(pa.array(regions["region"], pa.string()), np.asarray(regions.geometry.array), StudyArea())
+
+
 def places_lineage(job: Job) -> Any:
     """All that the locator is made from, but the city's centre."""
     names = ("regions", "boundary", "exclude", *["towers"] * job.config.regions.towers)

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import shapely
 from geopandas import GeoDataFrame
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -12,7 +13,7 @@ from pyspark.sql import functions as F
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import SCHEMAS
 from citytide.jobs.context import Built, Job
-from citytide.jobs.shared.locating import make_locator
+from citytide.jobs.shared.locating import MAX_REGIONS, make_locator, mapped_locator, region_polygons, regions_in
 from citytide.jobs.shared.overlays import shapes_frame
 from citytide.jobs.spark.session import with_sedona
 from citytide.storage.features.tower_allocation import mapped_regions
@@ -25,34 +26,54 @@ _LEAST_POINTS = 5  # that tell a region's mix
 _SLIVER = 1e-3
 
 
-def build(job: Job, draft: Draft, shares_draft: Draft) -> tuple[Built, Built]:
+def build(job: Job, *drafts: Draft) -> tuple[Built, ...]:
     config, regions = job.config, mapped_regions(job.store, job.lineage["tables"])
     source = open_input(config, "labels")
-    has_shapes = bool({"geometry", "lon"} & source.roles)
+    has_shapes, unused = bool({"geometry", "lon"} & source.roles), regions[:0]
     if "region" in source.roles and (config.regions.path or not has_shapes):
-        found = _by_id(job, source, regions)
+        found = _by_id(job, source)
+        unused = region_polygons(config, {*found["region"]} - {*regions["region"]}) if config.is_tiled else unused
     elif regions.empty:
-        return Built({}), Built({})
+        return Built({}), Built({}), Built(drafts[-1].write_geo(unused.assign(label="")))
     else:
         plan = _classes(job, source.geo())
         plan = _weighed(plan, plan.geometry.to_wkb()) if "share" in source.roles else plan.assign(vote=1.0, part=1.0)
+        unused = _unused(job, regions, plan) if config.is_tiled and "geometry" in source.roles else unused
         frames = (
-            shapes_frame(job.spark, regions, "region"),
+            shapes_frame(job.spark, pd.concat([regions, unused]), "region"),
             shapes_frame(job.spark, plan, "label", "fold", numbers=("vote", "part")),
         )
         found = _overlay(*frames).toArrow().to_pandas()
     found = found.sort_values(["region", "label"])
-    labels = found[found["is_label"]].drop_duplicates("region")
-    shares = found[found["part"] > _SLIVER][["region", "label", "part"]].rename(columns={"part": "share"})
+    labels, mapped = found[found["is_label"]], found[found["region"].isin(regions["region"])]
+    unused, labels = unused.merge(labels[["region", "label"]], on="region"), mapped[mapped["is_label"]]
+    shares = mapped[mapped["part"] > _SLIVER][["region", "label", "part"]].rename(columns={"part": "share"})
     if labels.empty and not regions.empty:
         raise CitytideError(
             f"{source.path} labels no region. Its ids must be those of the regions (such as "
             f"'{regions['region'].iloc[0]}'), or its shapes must cover more than half of one: check its `crs`."
         )
     log.info(f"  {len(labels):,} of {len(regions):,} regions have a label")
-    return tuple(  # type: ignore[return-value]
-        Built(own.write(pa.Table.from_pandas(rows, SCHEMAS[own.table], preserve_index=False), "part-0"))
-        for own, rows in ((draft, labels), (shares_draft, shares))
+    written = (
+        own.write(pa.Table.from_pandas(rows, SCHEMAS[own.table], preserve_index=False), "part-0")
+        for own, rows in zip(drafts, (labels, shares), strict=False)
+    )
+    return *map(Built, written), Built(drafts[-1].write_geo(unused[["region", "label", "geometry"]]))
+
+
+def _unused(job: Job, regions: GeoDataFrame, plan: GeoDataFrame) -> GeoDataFrame:
+    """The squares or hexagons under the plan, and among those in use, that no record names."""
+    boxes, side = (
+        np.array([regions.total_bounds, plan.total_bounds]),
+        np.median(np.diff(regions.bounds.to_numpy().reshape(-1, 2, 2), axis=1), axis=0)[0],
+    )
+    low, high = boxes[:, :2].max(axis=0), boxes[:, 2:].min(axis=0)
+    if not 0 < np.prod((high - low).clip(0) / side) < MAX_REGIONS / 2:
+        return regions[:0]
+    points = np.mgrid[low[0] : high[0] : side[0] / 2, low[1] : high[1] : side[1] / 2].reshape(2, -1)
+    points = points[:, np.unique(plan.sindex.query(shapely.points(points.T), "intersects")[0])]
+    return region_polygons(
+        job.config, {*regions_in(mapped_locator(job, regions).locate(*points))} - {*regions["region"]}
     )
 
 
@@ -126,11 +147,11 @@ def _weighed(plan: pd.DataFrame, place: pd.Series) -> pd.DataFrame:
     )
 
 
-def _by_id(job: Job, source: Source, regions: GeoDataFrame) -> pd.DataFrame:
+def _by_id(job: Job, source: Source) -> pd.DataFrame:
     table = source.table()
     resolved = make_locator(job.config, None).resolve(table["region"].combine_chunks().cast(pa.string()))
     plan = _classes(job, table.to_pandas().assign(region=resolved.to_pandas()))
-    plan = plan[plan["region"].isin(regions["region"])]
+    plan = plan[plan["region"].notna()]
     plan = _weighed(plan, plan["region"])
     labels = plan[plan["vote"] > 0]
     if len(twice := labels.loc[labels["region"].duplicated(), "region"]):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from pyspark import RDD
 
 from citytide.conf.tables.aggregates import DAY_TYPES, SupportMetadata
 from citytide.jobs.context import Built, Job
@@ -46,7 +47,7 @@ def build(job: Job, draft: Draft, support_draft: Draft) -> tuple[Built, Built]:
         ids = {"day_type": pa.array(DAY_TYPES).take(day_type), "region": names.take(node)}
         return pa.table(ids | {"people": counts.people, "is_backed": counts.is_backed, "is_varied": counts.is_varied})
 
-    trips = packed_trips(job, nodes, catchments(job, names)).map(by_user_and_time if people else np.asarray)
+    trips: RDD = packed_trips(job, nodes, catchments(job, names)).map(by_user_and_time if people else np.asarray)
     parts = group_by_key(job, trips.map(edges), lambda own: own[:, 0], rows).mapPartitionsWithIndex(write).collect()
     log.info(f"  {sum(count for _, count in parts):,.0f} trips have both ends in a node")
     counted = write_headcounts(job, support_draft, [trips.map(ends)], 2 * rows, len(DAY_TYPES), support, by_hour=False)

@@ -4,17 +4,14 @@ import logging
 
 import numpy as np
 import pyarrow as pa
-from geopandas import GeoDataFrame
 
 from citytide.conf.errors import CitytideError
-from citytide.conf.tables.records import Located
 from citytide.jobs.context import Built, Job
 from citytide.jobs.inputs.pois import map_pois, summed_counts
-from citytide.jobs.shared.locating import make_locator
+from citytide.jobs.shared.locating import mapped_locator
 from citytide.storage.features.tower_allocation import mapped_regions
 from citytide.storage.store import Draft
 from citytide.udfs.columns import filled, positions_in
-from citytide.udfs.geo.locators import Locator, Polygons, StudyArea
 
 log = logging.getLogger(__name__)
 _NEARBY_DEGREES = 0.1
@@ -24,7 +21,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     regions = mapped_regions(job.store, job.lineage["tables"])
     if regions.empty:
         return (Built({}),)
-    locator, names = _locator(job, regions), pa.array(regions["region"], pa.string())
+    locator, names = mapped_locator(job, regions), pa.array(regions["region"], pa.string())
     west, south, east, north = regions.total_bounds + _NEARBY_DEGREES * np.array([-1, -1, 1, 1])
 
     def count(pois: pa.RecordBatch) -> tuple[pa.Table, int]:
@@ -49,15 +46,3 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     counts = summed_counts(pa.concat_tables(part for part, _ in parts))
     counts = counts.sort_by([("region", "ascending"), ("category", "ascending")])
     return (Built(draft.write(counts, "part-0")),)
-
-
-def _locator(job: Job, regions: GeoDataFrame) -> Locator:
-    """A tiling's formula needs the centre that the trips or stays were located from."""
-    config = job.config
-    located = (
-        job.store.metadata(table, Located) for table in config.tables_reading_inputs if job.store.manifest(table)
-    )
-    centre = next(filter(None, (own.centre for own in located)), None)
-    if centre or not config.is_tiled:
-        return make_locator(config, centre)
-    return Polygons(pa.array(regions["region"], pa.string()), np.asarray(regions.geometry.array), StudyArea())

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from pyspark import RDD
 
 from citytide.conf.tables.aggregates import LINK_KINDS
 from citytide.jobs.context import Built, Job
@@ -45,7 +46,7 @@ def build(job: Job, profiles_draft: Draft, links_draft: Draft) -> tuple[Built, B
             }
             yield links_draft.write(pa.table(columns | {"count": links["count"].copy()}), f"part-{bucket:05}")
 
-    trips = packed_trips(job, pa.table(regions)).map(by_user_and_time if people else np.asarray)
+    trips: RDD = packed_trips(job, pa.table(regions)).map(by_user_and_time if people else np.asarray)
     additions = trips.map(lambda own: profile_increments(own, people))
     profiles = sum_by_region(additions, len(names), sum(WIDTHS.values()), write_profiles, job.scratch())
     links = trips.map(lambda own: sampled_links(own, events, people))

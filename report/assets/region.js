@@ -71,6 +71,9 @@ class RegionPanel {
       table(chances.map(([name, percents]) => [name, bar(percents[at] / 100, ink(name)), percent(percents[at])])),
       element("ul", {}, ...layer.reasons[at].split("; ").filter(Boolean).map((reason) => element("li", {}, reason))),
     ];
+    if (layer.notes[at] && layer.notes[at] !== layer.reasons[at]) parts.push(element("p", {}, `Note: ${layer.notes[at]}.`));
+    const shares = Object.entries(layer.shares).filter(([, percents]) => percents[at] >= 0);
+    if (shares.length) parts.push(element("p", {}, `Estimated shares of use: ${shares.map(([name, percents]) => `${name} ${percent(percents[at])}`).join(", ")}.`));
     if (layer.given[at]) parts.push(element("p", {}, `Its given label is ${layer.given[at]}.`));
     const zone = layer.zoneFacts?.[layer.zones[at]];
     if (zone) {

@@ -36,6 +36,8 @@ def method_layer(store: Store, method: str, outlines: Outlines, uses: Collection
         regions = rows.drop_duplicates("region")
         layer |= {"reasons": regions["reasons"].tolist(), "given": _optional(regions, "given_label", None)}
         layer["chances"] = {name[2:]: _percent(regions[name]) for name in regions.filter(regex="^p_")}
+        layer["shares"] = {name[6:]: _percent(regions[name]) for name in regions.filter(regex="^share_")}
+        layer["notes"] = _optional(regions, "note", "")
         layer["zones"] = _optional(regions, "zone", -1)
     layer |= {name: _records(store, f"{method}_{result}") for name, result in METHODS[method].shown_with.items()}
     return layer | {"isMethod": True}

@@ -37,6 +37,11 @@ class UsualWeek:
     counts_people: bool
     is_seen: np.ndarray  # region × 7 × slots. Where a region's towers were out, its usual value stands in the sums
 
+    @property
+    def counted_channels(self) -> int:
+        """The first so many count everyone: the people present, or the trip ends."""
+        return 1 if self.counts_people else len(self.channels)
+
 
 def read_weeks(store: Store, ids: pd.Series, by_weekday: bool = False) -> Iterator[Week]:
     """The days are five working days and then the weekend, or `by_weekday` Monday to Sunday."""

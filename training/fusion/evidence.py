@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from citytide.conf.settings import Config
 from citytide.conf.tables.aggregates import LINK_KINDS
+from citytide.storage.features.hourly_sums import hourly_sums
 from citytide.storage.features.tower_allocation import TowerAllocation
 from citytide.storage.features.untimed import tables_read
 from citytide.storage.features.weeks import UsualWeek, usual_week
@@ -30,6 +31,9 @@ class Evidence:
     allocation: TowerAllocation
     spread: np.ndarray  # how many times more people stand behind a region's shape than its share of them
     week: UsualWeek | None
+    flows: UsualWeek | None  # where the week is of a `presence` input
+    activity: np.ndarray  # its share of the people, or of the trip ends, but `least` where that is too few
+    least: float
     unshared: np.ndarray  # its sums of people present, or of arrivals and departures, where they were counted
     profiles: dict[str, np.ndarray]
     links: dict[str, csr_array]  # by kind, from origin to destination, between where people were counted
@@ -55,14 +59,14 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     if "region_weeks" in tables:
         week = usual_week(store, ids)
         support, people = week.support, week.counts_people
-        unshared, week = week.sums[:, : 1 if people else 2].copy(), replace(week, sums=allocation(week.sums))
+        unshared, week = week.sums[:, : week.counted_channels].copy(), replace(week, sums=allocation(week.sums))
     else:
         support, people, unshared = backing.events, False, np.empty(0)
     # A share of a tower is as well known as the tower: what counts is who stands behind the shape, not its size.
     spread = 1 / allocation((support > 0).astype(float)).clip(1e-9, 1)
     listed = allocation.listed(config, backing)
     may_label, public = (listed & allocation.mostly(flags, support) for flags in (backing.may_label, backing.is_backed))
-    support = (allocation(support) * spread).round(6)
+    activity, support = allocation(support), (allocation(support) * spread).round(6)
     least, unit = (limits.min_people, "people") if people else (limits.min_events, "trip ends")
 
     profiles, links = {}, {}
@@ -81,6 +85,9 @@ def read_evidence(config: Config, store: Store) -> Evidence:
         allocation,
         spread,
         week,
+        _usual_flows(store, allocation) if config.curves_table == "people_present" and "flows" in tables else None,
+        np.maximum(activity * enough, fewest := max(least, config.privacy.min_count)),
+        fewest,
         unshared,
         profiles,
         links,
@@ -90,6 +97,18 @@ def read_evidence(config: Config, store: Store) -> Evidence:
         public,
         config.privacy.min_count,
         rule,
+    )
+
+
+def _usual_flows(store: Store, allocation: TowerAllocation) -> UsualWeek:
+    (working, days), (weekend, rest) = (
+        hourly_sums(store, "flows", allocation.regions["region"], kind) for kind in ("working", "weekend")
+    )
+    kinds, share = [0] * 5 + [1] * 2, np.array([1 / 5] * 5 + [1 / 2] * 2)[:, None]
+    sums = np.stack([np.stack([working[name], weekend[name]], axis=1)[:, kinds] * share for name in working], axis=1)
+    weeks = np.stack([days, rest])[kinds] * share
+    return UsualWeek(
+        list(working), sums, weeks, sums.sum(axis=(1, 2, 3)), False, np.broadcast_to(weeks > 0, sums[:, 0].shape)
     )
 
 

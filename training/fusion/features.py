@@ -13,6 +13,7 @@ from citytide.conf.tables.aggregates import DWELL_EDGES_MINUTES, KM_EDGES
 from citytide.storage.features.weeks import UsualWeek
 from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.neighbours import SCALES, WHEN, Neighbours
+from citytide.training.fusion.tides import tides
 from citytide.udfs.aggregates.crowds import RADIUS_EDGES_M
 from citytide.udfs.aggregates.week_sums import WEEKEND, WORKING_DAYS
 
@@ -29,6 +30,7 @@ _WHO = {
 _DAY_BEGINS, _BIN_HOURS = 3, 2  # a night out belongs to the day on which it began
 _RADIUS_BINS = 6
 _MORE = "{more/fewer}"
+AREA, DENSER = "a {larger/smaller} area", "{more/less} activity for its area than its neighbours"
 
 
 def describe(evidence: Evidence, neighbours: Neighbours) -> Groups:
@@ -43,13 +45,20 @@ def describe(evidence: Evidence, neighbours: Neighbours) -> Groups:
         if len(crowds.columns):
             groups["crowds"] = _shape(crowds * spread)
             groups["crowds: radii"] = _shape(_radii(week) * spread)
+        if (found := tides(week, neighbours, evidence.spread, evidence.enough)) is not None:
+            groups["tides"] = found
+    if evidence.flows:
+        groups["curves: flows"] = _shape(_curves(evidence.flows)[0])
     level = volume / np.median(volume[evidence.enough]) + 0.003  # so that the period's length doesn't matter
     groups["size"] = _sizes(evidence, level)
     groups["neighbours: density"] = _densities(evidence, neighbours, level)
+    groups["neighbours: contrast"] = _contrasts(evidence, neighbours, level)
     if len(evidence.pois.columns):
         pois = evidence.pois.set_axis([f"{_MORE} POIs of the kind '{name}'" for name in evidence.pois], axis=1)
         around = pd.DataFrame(neighbours.near["next door"] @ pois.to_numpy(), columns=pois.columns + " next door")
         groups["POIs"] = np.log1p(pd.concat([pois.reset_index(drop=True), around], axis=1))
+        mix = pois.reset_index(drop=True) + pois.sum() / max(pois.to_numpy().sum(), 1)
+        groups["POIs: mix"] = np.sqrt(mix.div(mix.sum(axis=1).clip(1e-9), axis=0)).add_suffix(" among its POIs")
     if evidence.profiles:
         groups["trip lengths"] = pd.concat([_shape(counts * spread) for counts in _trip_lengths(evidence)], axis=1)
         groups["dwell"] = _shape(_dwell(evidence) * spread)
@@ -69,6 +78,8 @@ def daily_people(evidence: Evidence, neighbours: Neighbours) -> pd.DataFrame:
         curves, crowds = (counts / _slots_in(week, counts) for counts in _curves(week))
         parts += [curves, crowds, *(_around(neighbours, curves, scale) for scale in list(SCALES)[:2])]
         parts += [_radii(week) / evidence.days] if len(crowds.columns) else []
+    if evidence.flows:
+        parts += [(flows := _curves(evidence.flows)[0]) / _slots_in(evidence.flows, flows)]
     if evidence.profiles:
         parts += [counts / evidence.days for counts in (*_trip_lengths(evidence), _dwell(evidence))]
     return pd.concat(parts, axis=1).mul(evidence.spread, axis=0)
@@ -112,7 +123,7 @@ def _curves(week: UsualWeek) -> tuple[pd.DataFrame, pd.DataFrame]:
         counts.reshape(len(counts), -1),
         columns=[f"{_MORE} {_WHO.get(who, who)} {when}" for who in timed for when in times],
     )
-    everyone = len(times) * (1 if week.counts_people else len(timed))
+    everyone = len(times) * week.counted_channels
     return frame.iloc[:, :everyone], frame.iloc[:, everyone:]
 
 
@@ -127,7 +138,7 @@ def _sizes(evidence: Evidence, level: np.ndarray) -> pd.DataFrame:
     km2, pois = evidence.regions["km2"].to_numpy(), evidence.pois.to_numpy().sum(axis=1)
     columns = {
         "{more/less} activity": np.log(level),
-        "a {larger/smaller} area": np.log(km2 / np.median(km2)).round(2),  # a grid's differences only tell position
+        AREA: np.log(km2 / np.median(km2)).round(2),  # a grid's differences only tell position
         "{more/less} activity for its area": np.log(level / km2),
     }
     if pois.any():
@@ -145,6 +156,17 @@ def _densities(evidence: Evidence, neighbours: Neighbours, level: np.ndarray) ->
         km2 = weights @ evidence.regions["km2"].to_numpy()
         columns[f"{{more/less}} activity {scale}"] = np.log(weights @ level / km2)
         columns[f"{_MORE} POIs {scale}"] = np.log1p(weights @ pois / km2)
+    return pd.DataFrame(columns)
+
+
+def _contrasts(evidence: Evidence, neighbours: Neighbours, level: np.ndarray) -> pd.DataFrame:
+    km2 = evidence.regions["km2"].to_numpy()
+    area, density = np.log(km2 / np.median(km2)).round(2), np.log(level / km2)
+    columns = {
+        "a {larger/smaller} area than its neighbours": area - area[neighbours.nearest].mean(axis=1),
+        DENSER: density - density[neighbours.nearest].mean(axis=1),
+        "{larger/smaller} neighbours": area[neighbours.nearest].mean(axis=1),
+    }
     return pd.DataFrame(columns)
 
 

@@ -1,11 +1,13 @@
 """From models to each region's label, probabilities and reasons."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from citytide.storage.results import UNKNOWN
 from citytide.training.folds import Labelled, one_to_a_core
@@ -13,12 +15,19 @@ from citytide.training.fusion.evidence import Evidence
 from citytide.training.fusion.features import Groups, daily_people, describe
 from citytide.training.fusion.model import City, Known, Model, fit
 from citytide.training.fusion.neighbours import Neighbours
+from citytide.training.fusion.novelty import novelties
+from citytide.training.fusion.pretrained import Pretrained
 from citytide.training.fusion.reasons import Backing, in_words, weights_of
+from citytide.training.fusion.shares import Mixes, mix_of
 from citytide.training.fusion.space import Space
 
-FoldModel = tuple[
-    Model, Known | None, np.ndarray
-]  # a model, the labels that it may see, and the regions that it labels
+_RARER = " is likelier, but also commoner among the labels: a rarer class is shown with less, or it would be missed"
+
+
+class FoldModel(NamedTuple):
+    model: Model
+    known: Known | None  # the labels that it may see
+    rows: np.ndarray  # the regions that it labels
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,7 @@ class Scene:
     """A city's evidence, and what is made of it without labels."""
 
     evidence: Evidence
+    pretrained: Pretrained = field(default_factory=Pretrained.read)
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -37,7 +47,14 @@ class Scene:
 
     @cached_property
     def space(self) -> Space:
-        return Space.of(self.groups, self.evidence.enough)
+        return self.space_of(self.groups)
+
+    @cached_property
+    def own_city(self) -> City:
+        return self.city(self.space)
+
+    def space_of(self, groups: Groups) -> Space:
+        return Space.of(groups, self.evidence.enough, self.pretrained, 0)
 
     @cached_property
     def backing(self) -> Backing:
@@ -48,47 +65,90 @@ class Scene:
         return Backing(evidence.public, daily_people(evidence, self.neighbours) < least, linked)
 
     def city(self, space: Space) -> City:
-        return City(space(self.groups), space.owners, self.neighbours, self.evidence.enough)
+        return City(space, space(self.groups), self.neighbours, self.evidence.enough, self.pretrained)
 
 
-def fit_folds(city: City, labelled: Labelled, families: Sequence[str], seed: int, rest: bool = True) -> list[FoldModel]:
-    """A model for each fold, and with `rest` a last one that sees every label, for the regions that have none."""
+def fit_folds(
+    city: City,
+    labelled: Labelled,
+    families: Sequence[str],
+    seed: int,
+    mixes: Mixes | None = None,
+    rest: bool = True,
+) -> list[FoldModel]:
+    """A model for each fold, and with `rest` a last one that sees every label, for the regions that have none.
+
+    A region with shares and no label is held out with the nearest that has a label.
+    """
     everything = Known(labelled.rows, labelled.y, labelled.block)
-    shown = [(everything[labelled.fold != fold], labelled.rows[labelled.fold == fold]) for fold in labelled.folds]
-    shown += [(everything, np.setdiff1d(np.flatnonzero(city.enough), labelled.rows))] * rest
-    return one_to_a_core(lambda own: (fit(city, own[0], labelled.classes, families, seed), *own), shown)
+    mixes, fold = mixes or Mixes.of(labelled.classes, labelled.rows, labelled.y), np.full(len(city.x), -1)
+    points = city.neighbours.points
+    fold[mixes.rows] = labelled.fold[KDTree(points[labelled.rows]).query(points[mixes.rows])[1]]
+    fold[labelled.rows] = labelled.fold
+
+    def fit_without(own: int) -> FoldModel:
+        known, seen = everything[labelled.fold != own], mixes[fold[mixes.rows] != own]
+        model = fit(city, known, labelled.classes, families, seed, seen)
+        return FoldModel(model, known, np.flatnonzero(city.enough & (fold == own)))
+
+    return one_to_a_core(fit_without, [*labelled.folds, *[-1] * rest])
 
 
-def judged(scene: Scene, city: City, fold_models: Iterable[FoldModel]) -> pd.DataFrame:
-    """`label`, `confidence`, `reasons` and a `p_CLASS` for each class. Regions that no model takes are unknown."""
+def judged(
+    scene: Scene, city: City, fold_models: Iterable[FoldModel], labelled: np.ndarray | None = None
+) -> pd.DataFrame:
+    """The columns of the result. Regions that no model takes are unknown.
+
+    So are those that are unlike the `labelled` rows, or without such rows unlike the rest of the city.
+    """
     parts, weights, contexts = [], [], []
     for model, known, rows in fold_models:
         if not len(rows):
             continue
-        inputs, context = model.inputs(city, known)
-        probabilities = model.probabilities(inputs[rows])
-        label = model.decide(probabilities)
-        parts.append(pd.DataFrame(probabilities, rows, model.classes).add_prefix("p_").assign(label=label))
-        weights.append(weights_of(model, inputs[rows], city.owners, label))
-        contexts.append(context.iloc[rows])
+        context = model.context(city, known).iloc[rows]
+        inputs = np.hstack([city.x[rows], context], dtype=city.x.dtype)
+        probabilities = model.probabilities(inputs)
+        label, shares = model.decide(probabilities), model.shares(inputs)
+        own = pd.DataFrame(probabilities, rows, model.classes).add_prefix("p_").assign(label=label)
+        parts.append(own.join(pd.DataFrame(shares, rows, model.uses).add_prefix("share_")))
+        weights.append(weights_of(model, city, rows, context, label))
+        contexts.append(context)
     found, context = pd.concat(parts), pd.concat(contexts)
-    label, probabilities = found.pop("label").to_numpy(), found.to_numpy()
+    label, probabilities = found.pop("label").to_numpy(copy=True), chances(found).to_numpy()
     groups = {name: frame.iloc[found.index] for name, frame in scene.groups.items()}
     groups |= {name: context[name] for name in context.columns.unique(0)}
     reasons = in_words(pd.concat(weights), groups, probabilities, label, scene.backing)
     reasons[label < 0] = "no use is clearly the likeliest"
+    names, likeliest = np.array([*model.classes, UNKNOWN], object), probabilities.argmax(axis=1)
+    note = np.where((label >= 0) & (label != likeliest), names[likeliest] + _RARER, "")
+
+    unlike = novelties(scene.groups, scene.own_city, labelled)[found.index]
+    is_novel = unlike != ""
+    is_none = is_novel & ~np.isin(found.index, [] if labelled is None else labelled)
+    note[is_novel], label[is_none], reasons[is_none] = unlike[is_novel], -1, unlike[is_none]
     columns = {
-        "label": np.array([*model.classes, UNKNOWN], object)[label],
+        "label": names[label],
         "confidence": np.where(label < 0, np.nan, probabilities[np.arange(len(label)), label]),
         "reasons": reasons,
+        "note": note,
+        "novel": is_novel,
     }
-    return with_unknown(pd.DataFrame(columns, found.index).join(found), scene.evidence)
+    found = pd.DataFrame(columns, found.index).join(found)
+    if model.uses:
+        found["mix"] = mix_of(shares_in(found).to_numpy())
+    return with_unknown(found, scene.evidence)
 
 
 def with_unknown(found: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
-    return found.reindex(evidence.regions.index).fillna({"label": UNKNOWN, "reasons": evidence.rule})
+    found = found.reindex(evidence.regions.index).fillna({"label": UNKNOWN, "reasons": evidence.rule, "note": ""})
+    return found.assign(novel=found["novel"].eq(True))
 
 
 def chances(found: pd.DataFrame) -> pd.DataFrame:
     """The probabilities in a result, by class."""
     return found.filter(regex="^p_").rename(columns=lambda name: name.removeprefix("p_"))
+
+
+def shares_in(found: pd.DataFrame) -> pd.DataFrame:
+    """The shares in a result, by use."""
+    return found.filter(regex="^share_").rename(columns=lambda name: name.removeprefix("share_"))

@@ -1,21 +1,25 @@
-"""Two stages: a first guess at every region, then a classifier that also sees what its partners are or seem to be."""
+"""Two stages: a first guess at every region, then classes and shares from what its partners are or seem to be too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from citytide.conf.methods.fusion import Family
-from citytide.training.folds import deal_blocks
-from citytide.training.fusion.families import Calibration, Classifier
+from citytide.training.estimators import Linear
+from citytide.training.folds import MIN_REGIONS, deal_blocks
+from citytide.training.fusion.families import PENALTY, Average, Calibration, Classifier, fit_linear, mixing_weights
 from citytide.training.fusion.neighbours import VISITORS, Neighbours
+from citytide.training.fusion.pretrained import Pretrained
+from citytide.training.fusion.shares import Mixes
+from citytide.training.fusion.space import Space
 
 _INNER_FOLDS = 4
 _CHOOSING_ROWS = 1500
 _DOUBT = 0.05  # a best class that is no further above an even chance tells nothing
 _CONTEXT_WEIGHT = 0.5
+RARITY = 0.7  # the power of its share by which a class's probability is divided
 CONTEXTS = NEIGHBOURS, PARTNERS, SAME_PEOPLE = "neighbours: uses", "trip partners: uses", "visitors' other places"
 
 
@@ -23,11 +27,16 @@ CONTEXTS = NEIGHBOURS, PARTNERS, SAME_PEOPLE = "neighbours: uses", "trip partner
 class City:
     """All that a model may see of every region."""
 
-    x: np.ndarray
-    owners: np.ndarray  # the group of each column of x
+    space: Space
+    coordinates: np.ndarray
     neighbours: Neighbours
     enough: np.ndarray
+    pretrained: Pretrained
     contexts: Sequence[str] = CONTEXTS
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.space.inputs(self.coordinates)
 
 
 @dataclass(frozen=True)
@@ -47,63 +56,85 @@ class Model:
     classes: list[str]
     first: Classifier
     context_columns: pd.MultiIndex  # (group, phrase)
-    family: str
+    family: str  # the families and their weights, in words
     second: Classifier
     calibration: Calibration
+    uses: Sequence[str] = ()  # the models of release 0.2.0 give no shares
+    unmixing: Linear | None = None
 
-    def inputs(self, city: City, known: Known | None) -> tuple[np.ndarray, pd.DataFrame]:
-        """What `probabilities` takes, and its last columns by name."""
-        context = _context(city, self.first, known, self.classes).reindex(columns=self.context_columns, fill_value=0)
-        return np.hstack([city.x, context]), context
+    def context(self, city: City, known: Known | None) -> pd.DataFrame:
+        """The columns that follow the city's own in the inputs."""
+        return _context(city, self.first, known, self.classes).reindex(columns=self.context_columns, fill_value=0)
+
+    def inputs(self, city: City, known: Known | None, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([city.x[rows], self.context(city, known).to_numpy()[rows]], dtype=city.x.dtype)
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return self.calibration(self.second.logs(inputs))
 
+    def shares(self, inputs: np.ndarray) -> np.ndarray:
+        return self.unmixing.predict_proba(inputs[:, : len(self.unmixing.weights)]) if self.unmixing else inputs[:, :0]
+
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's class, or -1. A rare class wins with less, as suits a score in which all classes count alike."""
-        best = (probabilities / np.sqrt(np.where(self.second.prior > 0, self.second.prior, np.inf))).argmax(axis=1)
+        best = (probabilities / np.where(self.second.prior > 0, self.second.prior, np.inf) ** RARITY).argmax(axis=1)
         return np.where(probabilities.max(axis=1) < 1 / len(self.classes) + _DOUBT, -1, best)
 
 
-def fit(city: City, known: Known, classes: list[str], families: Sequence[str], seed: int) -> Model:
+def fit(
+    city: City, known: Known, classes: list[str], families: Sequence[str], seed: int, mixes: Mixes | None = None
+) -> Model:
+    """With no labels it is the pretrained model, and with a few it stays near that."""
+    start, mixes = city.space.start(city.pretrained, classes), mixes or Mixes.of(classes, known.rows, known.y)
+    unmixing = fit_linear(
+        city.x[mixes.rows], mixes.shares, PENALTY / 2, city.space.start(city.pretrained, mixes.uses, True)
+    )
+
     def fitted(family: str, x: np.ndarray, y: np.ndarray) -> Classifier:
-        return Classifier.fit(family, x, y, len(classes), seed)
+        return Classifier.fit(family, x, y, len(classes), seed, start)
+
+    def guess(own: Known) -> Classifier:
+        own = own[_sample(len(own.y), seed)]
+        return fitted("linear", city.coordinates[own.rows], own.y)
+
+    first = guess(known)
+    if len(known.y) < MIN_REGIONS:
+        columns, second = (
+            _context(city, first, None, classes).columns[:0],
+            fitted("linear", city.x[known.rows], known.y),
+        )
+        return Model(classes, first, columns, "linear", second, Calibration(1.0), mixes.uses, unmixing)
 
     # A training region's context comes from other blocks' labels alone, as that of a region far from any label will.
-    inner, first = deal_blocks(known.block, known.y, _INNER_FOLDS), fitted("linear", city.x[known.rows], known.y)
+    inner, parts = deal_blocks(known.block, known.y, _INNER_FOLDS), []
     if not np.ptp(inner):
         inner = np.arange(len(inner)) % _INNER_FOLDS
-    parts = []
     for fold in np.unique(inner):
         others = known[inner != fold]
-        context = _context(city, fitted("linear", city.x[others.rows], others.y), others, classes)
-        parts.append(context.iloc[known.rows[inner == fold]])
+        parts.append(_context(city, guess(others), others, classes).iloc[known.rows[inner == fold]])
     context = pd.concat(parts).loc[known.rows]
-    x = np.hstack([city.x[known.rows], context])
+    x = np.hstack([city.x[known.rows], context], dtype=city.x.dtype)
 
-    sample = np.sort(np.random.default_rng(seed).permutation(len(x))[:_CHOOSING_ROWS])
+    sample = _sample(len(x), seed)
     own_x, own_y, own_fold = x[sample], known.y[sample], inner[sample]
-    own_block, calibrations, losses = np.unique(known.block[sample], return_inverse=True)[1], {}, {}
-    for family in sorted(families, key=get_args(Family).index):
-        logs = np.empty((len(sample), len(classes)))
-        for fold in np.unique(own_fold):
-            out = own_fold == fold
-            logs[out] = fitted(family, own_x[~out], own_y[~out]).logs(own_x[out])
-        calibrations[family] = Calibration.fit(logs, own_y)
-        losses[family] = np.bincount(own_block, calibrations[family].losses(logs, own_y))
-    family = _simplest_winner(losses)
-    return Model(classes, first, context.columns, family, fitted(family, x, known.y), calibrations[family])
+    chances = np.empty((len(families), len(sample), len(classes)))
+    for out in (own_fold == fold for fold in np.unique(own_fold)):
+        chances[:, out] = [np.exp(fitted(family, own_x[~out], own_y[~out]).logs(own_x[out])) for family in families]
+    weights = mixing_weights(chances[:, np.arange(len(sample)), own_y])
+    members = [fitted(family, x, known.y) for family in families]
+    second = Classifier(Average(np.arange(len(classes)), [own.estimator for own in members], weights), members[0].prior)
+    named = ", ".join(f"{family} {weight:.2f}" for family, weight in zip(families, weights, strict=True))
+    calibration = Calibration.fit(np.log(np.tensordot(weights, chances, 1)), own_y)
+    return Model(classes, first, context.columns, named, second, calibration, mixes.uses, unmixing)
 
 
-def _simplest_winner(losses: dict[str, np.ndarray]) -> str:
-    """The first family that lies within a standard error of the best. Losses are by block: neighbours err alike."""
-    best = min(losses.values(), key=np.sum)
-    return next(name for name, own in losses.items() if (own - best).mean() <= (own - best).std() / len(own) ** 0.5)
+def _sample(size: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(size)[:_CHOOSING_ROWS])
 
 
 def _context(city: City, first: Classifier, known: Known | None, classes: list[str]) -> pd.DataFrame:
     """The mix of uses among each region's partners: their labels where known, and otherwise the first guess."""
-    uses = np.where(city.enough[:, None], np.exp(first.logs(city.x)), first.prior)
+    uses = np.where(city.enough[:, None], np.exp(first.logs(city.coordinates)), first.prior)
     if known:
         uses[known.rows] = np.eye(len(classes))[known.y]
     usual = uses[city.enough].mean(axis=0)

@@ -20,7 +20,7 @@ WHEN = {
     "weekends": " at weekends",
     "untimed": "",
 }
-_PRIOR_TRIPS = 3
+_PRIOR_TRIPS, _NEAREST = 3, 8
 
 
 class Neighbours:
@@ -29,6 +29,7 @@ class Neighbours:
         width = np.sqrt(np.median(evidence.regions["km2"][evidence.enough]))
         most = min(size, max(count for _, count in SCALES.values()))
         km, other = KDTree(points).query(points, np.arange(1, most + 1))
+        self.points, self.nearest = points, other[:, min(1, most - 1) : 1 + _NEAREST]
         self.near = {}  # each region's own weight is 1
         for name, (widths, count) in SCALES.items():
             weights = np.exp(-0.5 * (km[:, :count] / (widths * width)) ** 2).astype(np.float32)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from citytide.training.fusion.features import Groups
-from citytide.training.fusion.model import Model
+from citytide.training.fusion.model import City, Model
 from citytide.training.fusion.neighbours import SCALES
 
 _MOST = 3
@@ -16,16 +17,20 @@ _NEIGHBOURS_USES = tuple(f"' places {scale}" for scale in SCALES)
 _EITHER = re.compile(r"\{(\w+)/(\w+)\}")
 
 
-def weights_of(model: Model, inputs: np.ndarray, owners: np.ndarray, label: np.ndarray) -> pd.DataFrame:
+def weights_of(model: Model, city: City, rows: np.ndarray, context: pd.DataFrame, label: np.ndarray) -> pd.DataFrame:
     """Region × kind of signal: how far the label's log-odds fall when that signal is set to the city's mean."""
-    kinds = np.array([kind_of(name) for name in (*owners, *model.context_columns.get_level_values(0))])
+    own, others = (
+        np.array([*map(kind_of, names)], str) for names in (city.space.owners, context.columns.get_level_values(0))
+    )
+    usual = city.coordinates[city.enough].mean(axis=0)
 
-    def log_odds(values: np.ndarray) -> np.ndarray:
-        chance = model.probabilities(values)[np.arange(len(label)), label].clip(1e-9, 1 - 1e-9)
-        return np.log(chance / (1 - chance))
+    def log_odds(kind: str) -> np.ndarray:
+        x = city.space.inputs(np.where(own == kind, usual, city.coordinates[rows])) if kind in own else city.x[rows]
+        chances = model.probabilities(np.hstack([x, context.to_numpy() * (others != kind)], dtype=x.dtype))
+        return logit(chances[np.arange(len(label)), label].clip(1e-9, 1 - 1e-9))
 
-    whole = log_odds(inputs)
-    return pd.DataFrame({kind: whole - log_odds(inputs * (kinds != kind)) for kind in dict.fromkeys(kinds.tolist())})
+    whole = log_odds("")
+    return pd.DataFrame({kind: whole - log_odds(kind) for kind in dict.fromkeys([*own.tolist(), *others.tolist()])})
 
 
 def kind_of(group: str) -> str:
@@ -57,7 +62,10 @@ def in_words(
     """Each region's reasons, the weightiest first. All but `backing` have the same rows."""
     phrases, weight, rows = np.empty(weights.shape, object), weights.to_numpy(copy=True), np.arange(len(label))
     for index, kind in enumerate(weights):
-        frame = pd.concat([own for name, own in groups.items() if kind_of(name) == kind], axis=1)
+        if not (frames := [own for name, own in groups.items() if kind_of(name) == kind]):
+            weight[:, index], phrases[:, index] = 0, ""  # a registered model's signal, which this city lacks
+            continue
+        frame = pd.concat(frames, axis=1)
         standard = (frame - frame.mean()) / (frame.std(ddof=0) + 1e-6)
         scores, allowed = standard.to_numpy(), backing.allows(kind, standard)
         # A feature tells where the region stands out in it as the regions of its class do.

@@ -17,7 +17,9 @@ def to_label(scene: Scene, found: pd.DataFrame, count: int) -> GeoDataFrame:
     if enough.any() and scene.space.parts:
         points, width = on_sphere(regions[["lon", "lat"]].to_numpy()), regions["km2"].median() ** 0.5
         labelled = found["given_label"].notna().to_numpy()
-        picks = rank(scene.space(scene.groups)[enough], chances(found).to_numpy(), labelled, points, width, count)
+        picks = rank(
+            scene.own_city.coordinates[enough].astype(float), chances(found).to_numpy(), labelled, points, width, count
+        )
     rows = regions.assign(guess=found["label"]).iloc[picks].assign(rank=np.arange(1, len(picks) + 1))
     return rows[["rank", "region", "guess", "geometry"]]
 

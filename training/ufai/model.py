@@ -35,7 +35,7 @@ class WeekModel:
         weekend = rows["weekend"].to_numpy() if "weekend" in rows else None
         x, covered = (with_weekend_last(values, weekend, self.layout.slots) for values in (x, covered))
         region = pd.factorize(rows["region"])[0] if "region" in rows else np.arange(len(rows))
-        weeks, votes = Weeks(self.layout, region.max() + 1), Votes(region.max() + 1, len(self.classes))
+        weeks, votes = Weeks(self.layout, int(region.max()) + 1), Votes(int(region.max()) + 1, len(self.classes))
         weeks.observe(region, x, covered)
         usable, inputs = weeks.inputs(region, x, covered)
         votes.add(region[usable], self.probabilities(inputs, np.full(len(usable), -1)))
