@@ -8,6 +8,7 @@ never saw the set's city. A region that a method leaves unknown is an error.
 
 import argparse
 import logging
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,13 @@ from fit_pretrained import fitted
 from real_sets import real_sets
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score, r2_score
-from threadpoolctl import threadpool_limits
 
 import citytide
+from citytide.conf.methods.fusion import Fusion
 from citytide.conf.settings import METHODS
 from citytide.planning.plan import unmet_requirement
 from citytide.storage.store import Store
-from citytide.training.folds import labelled_regions
+from citytide.training.folds import labelled_regions, one_to_a_core
 from citytide.training.fusion import train
 from citytide.training.fusion.baselines import hourly_shares
 from citytide.training.fusion.mapping import Scene
@@ -30,7 +31,7 @@ from citytide.training.fusion.model import Known, fit
 from citytide.training.fusion.pretrained import CLASSES
 from citytide.training.scoring import calibration_error
 
-FEW_LABELS, DRAWS = 60, 10
+FEW_LABELS, DRAWS = 60, 20
 GROUPS = {
     "dpmm": ("cluster", "index == index"),
     "tp2e": ("type", "from_hour <= 12 < to_hour"),
@@ -69,11 +70,11 @@ def beside_a_forest(own, scene, count=None, seed=0):
         known = everything[np.sort(random.permutation(np.flatnonzero(labelled.fold != fold))[:count])]
         out = labelled.rows[labelled.fold == fold]
         forest = RandomForestClassifier(
-            200 if count else 500, class_weight="balanced", min_samples_leaf=3, random_state=seed
+            100 if count else 500, class_weight="balanced", min_samples_leaf=3, random_state=seed
         )
         found[0, out] = forest.fit(x[known.rows], known.y).predict(x[out])
         if count:
-            model = fit(scene.own_city, known, labelled.classes, own.config().fusion.families, seed)
+            model = fit(scene.own_city, known, labelled.classes, Fusion().families, seed)
             found[1, out] = model.decide(model.probabilities(model.inputs(scene.own_city, known, out)))
     return [macro_f1(own, pd.Series(np.array([*labelled.classes, "unknown"])[y], regions["region"])) for y in found]
 
@@ -84,8 +85,7 @@ def fusion_scores(own, scene, settings):
 
     bare = result(own.config(*settings))
     scored = bare.loc[own.scored.index]
-    with threadpool_limits(1):
-        few = np.mean([beside_a_forest(own, scene, FEW_LABELS, seed) for seed in range(DRAWS)], axis=0)
+    few = np.mean(one_to_a_core(partial(beside_a_forest, own, scene, FEW_LABELS), range(DRAWS)), axis=0)
     scores = {
         "fusion": macro_f1(own, bare["label"]),
         "forest": beside_a_forest(own, scene)[0],

@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 import citytide
 from citytide.storage.store import Store
-from citytide.training.dpmm.train import activity_types
 from citytide.training.folds import labelled_regions, on_sphere
 from citytide.training.fusion.evidence import read_evidence
 from citytide.training.fusion.mapping import Scene
 from citytide.training.fusion.model import Known, fit
+from citytide.training.fusion.pretrained import CLASSES
 from citytide.training.fusion.suggestions import rank
 
 BATCH, MOST = 10, 160
@@ -33,19 +33,18 @@ def main():
     config = citytide.load_config(arguments.config)
     store = Store(config.output)
     scene = Scene(evidence := read_evidence(config, store))
-    city, types = scene.city(scene.space), activity_types(config, store, evidence.regions["region"])
-    given, typed = (
-        labelled_regions(evidence.regions, labels, evidence.enough, 5, 0)
-        for labels in (store.read("labels").to_pandas(), types.rename("label").reset_index().assign(fold=None))
+    city, given = (
+        scene.own_city,
+        labelled_regions(evidence.regions, store.read("labels").to_pandas(), evidence.enough, 5, 0),
     )
     truth, points = Known(given.rows, given.y, given.block), on_sphere(given.lon_lat)
     width = evidence.regions["km2"][evidence.enough].median() ** 0.5
 
     def learnt(known, classes):
         model = fit(city, known, classes, ["ordered", "linear"], 0)
-        return model, model.probabilities(model.inputs(city, known)[0][given.rows])
+        return model, model.probabilities(model.inputs(city, known, given.rows))
 
-    start, rows = learnt(Known(typed.rows, typed.y, typed.block), typed.classes)[1], []
+    start, rows = learnt(truth[:0], list(CLASSES))[1], []
     for seed in range(arguments.seeds[0], arguments.seeds[1] + 1):
         test, pool = np.split(np.random.default_rng(seed).permutation(len(given.y)), [len(given.y) // 3])
         for way in ("random", "suggested"):
@@ -54,7 +53,9 @@ def main():
                 if way == "random":
                     taken[:count] = True
                 else:
-                    taken[rank(city.x[given.rows[pool]], chances[pool], taken, points[pool], width, BATCH)] = True
+                    taken[
+                        rank(city.coordinates[given.rows[pool]], chances[pool], taken, points[pool], width, BATCH)
+                    ] = True
                 model, chances = learnt(truth[pool[taken]], given.classes)
                 f1 = f1_score(given.y[test], model.decide(chances[test]), labels=np.unique(given.y), average="macro")
                 rows.append((way, count, f1))

@@ -84,7 +84,7 @@ def fusion(config, store):
         forest.fit(x, labelled.y)
 
     families = config.fusion.families
-    return seconds(lambda: fit_folds(scene.city(scene.space), labelled, families, config.seed)), seconds(usual)
+    return seconds(lambda: fit_folds(scene.own_city, labelled, families, config.seed)), seconds(usual)
 
 
 if __name__ == "__main__":

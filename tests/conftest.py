@@ -33,7 +33,7 @@ def fused_city(spark, tmp_path_factory):
 
     sound = {"plan_errors": 0, "renumbered_share": 0}  # one wrong district is a tenth of so small a town's plan
     city = simulate(spark, tmp_path_factory.mktemp("city"), 2500, 7, 5, taxis=0, tower_spacing=1.5, **sound)
-    config = citytide.load_config(city, ["fusion.families=[ordered, linear]", "scoring.folds=3"])
+    config = citytide.load_config(city, ["scoring.folds=3"])
     citytide.run(config, "quality", "fusion", "report")
     return config
 

@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 
 import citytide
 from citytide.udfs.geo.distance import metres
@@ -119,3 +121,11 @@ class Truth:
         towers = pd.read_csv(self.folder / "towers.csv", dtype={"tower": str})
         was_out = towers.merge(towers[towers["tower"].isin(true["tower"])][["lon", "lat"]])["tower"]  # under any id
         return len(true.merge(found)) / max(len(true), 1), found["tower"][~found["tower"].isin(was_out)].nunique()
+
+    def is_misplanned(self, regions):
+        """Whether each lies mostly in districts that the plan labels wrongly."""
+        districts = gpd.read_parquet(self.folder / "truth" / "districts.parquet")
+        wrong = districts[districts["planned"].notna() & (districts["planned"] != districts["label"])].union_all()
+        return (
+            shapely.area(shapely.intersection(regions.geometry.array, wrong)) > shapely.area(regions.geometry.array) / 2
+        )

@@ -18,7 +18,8 @@ def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> np.nda
     rows = labelled if labelled is not None and has_labels else np.flatnonzero(city.enough)
     if len(rows) < _LEAST_LABELS:
         return np.full(len(city.enough), "", object)
-    rows, x = np.random.default_rng(0).permutation(rows)[:_MOST_LABELS], city.coordinates
+    is_own = np.array([not name.startswith(("neighbours", "tides")) for name in city.space.owners], bool)
+    rows, x = np.random.default_rng(0).permutation(rows)[:_MOST_LABELS], city.coordinates[:, is_own]
     nearest = np.concatenate(
         [
             np.sort(np.partition(distances(part, x[rows]), _NEAREST, axis=1)[:, : _NEAREST + 1], axis=1)

@@ -1,6 +1,6 @@
 """The model that is logged. It holds simpler ones too, for cities that lack some of its signals."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from citytide.storage.store import Store
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.features import Groups
 from citytide.training.fusion.mapping import FoldModel, Scene, judged, with_unknown
-from citytide.training.fusion.model import City, Model
+from citytide.training.fusion.model import Model
 from citytide.training.fusion.reasons import kind_of
 from citytide.training.fusion.space import Space
 from citytide.training.outcome import LABELS, Signature
@@ -56,7 +56,7 @@ class Fusion:
         return judged(scene, scene.city(own.space), [FoldModel(own.model, None, np.flatnonzero(scene.evidence.enough))])
 
 
-def simpler_models(scene: Scene, fit: Callable[[City], Model]) -> Iterator[Fusion]:
+def simpler_spaces(scene: Scene) -> Iterator[Space]:
     """Without POIs; from the curves alone; and from the tides alone, which any timed input gives."""
     plain = {name: own.loc[:, ~own.columns.str.contains("POIs")] for name, own in scene.groups.items()}
     curves = {name: own for name, own in plain.items() if kind_of(name) in _OF_CURVES and name != "curves: flows"}
@@ -64,7 +64,7 @@ def simpler_models(scene: Scene, fit: Callable[[City], Model]) -> Iterator[Fusio
     for groups in (plain, curves, {name: own for name, own in plain.items() if name == "tides"}):
         if 0 < _width(groups) < width and (space := scene.space_of(groups)).parts:
             width = _width(groups)
-            yield Fusion(space, fit(scene.city(space)))
+            yield space
 
 
 def _width(groups: Groups) -> int:

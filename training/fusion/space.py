@@ -15,7 +15,7 @@ _MIXED_UNITS = ("size", "neighbours: density", "neighbours: contrast", "trip par
 # Groups with many noisy columns, or that repeat others, get less room. The rest get a half.
 WEIGHTS = {"curves": 1.2, "crowds": 1.0, "POIs": 1.0, "size": 0.8, "POIs: mix": 0.6}
 _LANDMARKS, _POOLED = 512, 3
-REACH, _LINEAR, _SIZE = 2.6, 0.4, 2.0  # the kernel's length; the room of the plain coordinates, and of all inputs
+REACH, _LINEAR, _SIZE = 1.5, 0.4, 2.0  # the kernel's length; the room of the plain coordinates, and of all inputs
 _SCORE = 0.5  # the pretrained score's column is so much of it
 _FITS = 0.75  # of a group's columns, that another city must have
 

@@ -12,14 +12,14 @@ from citytide.conf.settings import Config
 from citytide.storage.store import Store
 from citytide.training.clustering import given_labels
 from citytide.training.controls import control_runs
-from citytide.training.folds import Labelled, labelled_regions
+from citytide.training.folds import Labelled, labelled_regions, one_to_a_core
 from citytide.training.fusion.baselines import ablations, forest_run
 from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.departures import NO_OTHER_USES, other_uses, plan_against_use
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.mapping import FoldModel, Scene, chances, fit_folds, judged, shares_in
 from citytide.training.fusion.model import City, Known, Model, fit
-from citytide.training.fusion.portable import Fusion, nothing, simpler_models
+from citytide.training.fusion.portable import Fusion, nothing, simpler_spaces
 from citytide.training.fusion.pretrained import CLASSES, MIXED, Pretrained
 from citytide.training.fusion.reasons import kind_of
 from citytide.training.fusion.shares import Mixes
@@ -106,7 +106,9 @@ def _portable(config: Config, scene: Scene, model: Model, known: Known, mixes: M
         alone = replace(city, contexts=city.contexts[:1])  # another city may have no trips
         return fit(alone, known, model.classes, config.fusion.families, config.seed, mixes)
 
-    return Fusion(scene.space, model, list(simpler_models(scene, fitted)))
+    return Fusion(
+        scene.space, model, one_to_a_core(lambda own: Fusion(own, fitted(scene.city(own))), simpler_spaces(scene))
+    )
 
 
 def _pretrained(config: Config, store: Store, scene: Scene, why: str) -> Outcome:

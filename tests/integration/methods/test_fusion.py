@@ -52,8 +52,9 @@ def test_the_map_beats_its_rivals_and_explains_itself(config):
     np.testing.assert_allclose(chances(known).sum(axis=1), 1)
     assert known["confidence"].tolist() == [row[f"p_{row['label']}"] for _, row in known.iterrows()]
     homes = known.loc[(known["label"] == "residential") & ~known["reasons"].str.startswith("too few"), "reasons"]
-    assert homes.str.contains("more .*reside").mean() > 0.5 > homes.str.contains("more 'work'").mean()
-    assert known["region"].isin(citytide.read(config.output, "served_regions")["region"]).sum() > 30
+    assert homes.str.contains("more .*reside|less like a work").mean() > 0.5 > homes.str.contains("more 'work'").mean()
+    judged = result.dropna(subset="p_work")
+    assert judged["region"].isin(citytide.read(config.output, "served_regions")["region"]).sum() > 30
 
 
 def test_sharing_keeps_every_total(config):
@@ -123,7 +124,10 @@ def test_regions_join_along_an_edge_and_not_at_a_corner():
 def test_from_no_labels_to_a_filled_in_worksheet(config, tmp_path):
     unlabelled = config.model_copy(update={"inputs": config.inputs.model_copy(update={"labels": None})})
     outcome = train.train(unlabelled, Store(config.output))
-    assert {"residential", "employment"} <= set(outcome.zones["label"]) and "DPMM" in outcome.notes[1]
+    found = outcome.zones.merge(citytide.read(config.output, "labels"), on="region", suffixes=("", "_planned"))
+    assert set(found["label"]) - {"unknown"} == {"residential", "mixed", "work"} and "other cities" in outcome.notes[1]
+    work = found.groupby("label_planned")["share_work"].mean()
+    assert work["residential"] < 0.3 < 0.6 < work["work"]
 
     store, summary = Store(tmp_path), {"fingerprint": "f", "tables": {}, "runs": []}
     sheet = outcome.worksheets["to_label"]
@@ -149,8 +153,8 @@ def test_a_model_labels_as_it_did_and_names_no_region(config):
     reused = train.label(config, store, model_files.loads(stored)).zones
     assert (reused["label"] == outcome.zones["label"]).mean() > 0.8 and not reused["held_out"].any()
     without_pois = config.model_copy(update={"inputs": config.inputs.model_copy(update={"pois": None})})
-    with pytest.raises(citytide.CitytideError, match="It learnt from POIs"):
-        train.label(without_pois, store, model_files.loads(stored))
+    simpler = train.label(without_pois, store, model_files.loads(stored))
+    assert (simpler.zones["label"] == reused["label"]).mean() > 0.7 and "doesn't give POIs" in simpler.notes[1]
 
 
 def test_the_ordered_family_finds_the_middle_class_and_its_chances():
