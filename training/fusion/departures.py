@@ -29,10 +29,11 @@ def plan_against_use(
 ) -> dict[str, pd.DataFrame]:
     """`found` is the map, and `others` the rows of `other_uses`."""
     regions = evidence.regions.assign(planned=found["given_label"], activity=evidence.activity, enough=evidence.enough)
-    unused = store.read_geo("unused_labels").rename(columns={"label": "planned"})
+    unused = store.read_geo("unused_labels")
     if len(unused):  # from here on, nothing tells a square that a few people use from one that nobody does
         regions = pd.concat(
-            [regions, measured(unused).assign(activity=evidence.least, enough=False)], ignore_index=True
+            [regions, measured(unused).assign(planned=unused["label"], activity=evidence.least, enough=False)],
+            ignore_index=True,
         )
     plan = regions[regions["planned"].notna()]
     agrees = found["label"][others.index] == others["observed"]

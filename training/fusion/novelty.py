@@ -8,6 +8,7 @@ from citytide.training.fusion.space import distances
 
 _LEAST_LABELS, _MOST_LABELS = 30, 2000
 _NEAREST, _FENCE = 3, 2.5  # quartile ranges beyond the upper quartile
+_FAR = 0.75  # of the usual distance between two regions; where they lie close, a gap is not yet a new use
 _LARGEST, _LARGER, _EMPTIER = 0.97, np.log(3), np.log(0.5)
 _ROWS_AT_ONCE = 5000
 
@@ -28,6 +29,7 @@ def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> np.nda
     )
     apart = np.where(np.isin(np.arange(len(x)), rows), nearest[:, -1], nearest[:, -2])  # each is nearest to itself
     low, high = np.quantile(apart[rows], [0.25, 0.75])
+    fence = max(high + _FENCE * (high - low), _FAR * np.sqrt(2 * x[rows].var(axis=0).sum()))
     area, denser = groups["size"][AREA].to_numpy(), groups["neighbours: contrast"][DENSER].to_numpy()
     is_open = (area > max(np.quantile(area[rows], _LARGEST), np.median(area[rows]) + _LARGER)) & (denser < _EMPTIER)
     others = "the labelled regions" if has_labels else "the other regions"
@@ -35,4 +37,4 @@ def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> np.nda
         f"unlike {others}: larger than nearly all, and emptier than its neighbours, as a park is",
         f"unlike all {others}",
     ]
-    return np.select([is_open, apart > high + _FENCE * max(high - low, high / 5)], ways, "").astype(object)
+    return np.select([is_open, apart > fence], ways, "").astype(object)

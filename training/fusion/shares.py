@@ -24,7 +24,7 @@ class Mixes:
     shares: np.ndarray  # row × use
     are_given: bool
 
-    def __getitem__(self, which: np.ndarray) -> Mixes:
+    def __getitem__(self, which: np.ndarray | slice) -> Mixes:
         return Mixes(self.uses, self.rows[which], self.shares[which], self.are_given)
 
     @classmethod
