@@ -70,6 +70,7 @@ def main():
     for seed in range(arguments.seeds[0], arguments.seeds[1] + 1):
         with tempfile.TemporaryDirectory() as folder:
             city = simulate(spark_session(sedona=True), Path(folder), 20_000, 14, seed, taxis=0)
+            citytide.run(city, "stays")
             simulated.append(counts(citytide.load_config(city), Truth(Path(folder)).is_misplanned))
         tell(f"simulated, seed {seed}", simulated[-1:])
     tell("simulated, all", simulated)

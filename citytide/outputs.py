@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from citytide.conf.base import unknown_name
 from citytide.conf.errors import CitytideError
@@ -16,6 +15,7 @@ from citytide.storage.key import load_key
 from citytide.storage.results import read_result
 from citytide.storage.store import Store
 from citytide.training import METHODS
+from citytide.udfs.columns import in_one_piece
 
 
 def read(output: str | Path, name: str) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def pseudonyms(output: str | Path, ids: Iterable[Any]) -> np.ndarray:
     from citytide.udfs.records.pseudonyms import pseudonyms as hashed
 
     series = pd.Series(ids if isinstance(ids, pd.Series | np.ndarray) else list(ids))
-    column = clean_ids(pa.array(series.astype("string") if series.dtype == object else series))
+    column = clean_ids(in_one_piece(series.astype("string") if series.dtype == object else series))
     if column.null_count:
         raise CitytideError(f"{column.null_count} of the ids are empty, or floats that have lost digits.")
     return hashed(column, load_key(Store(output)))

@@ -1,5 +1,7 @@
 """Between Arrow columns and the plain arrays that kernels take."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +36,12 @@ def as_lists(rows: np.ndarray, kind: type = np.float32) -> pa.Array:
     """A list for each row."""
     offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
     return pa.ListArray.from_arrays(offsets, rows.astype(kind, copy=False).ravel())
+
+
+def in_one_piece(values: Any, kind: pa.DataType | None = None) -> pa.Array:
+    """A pandas column of text may lie in several."""
+    column = pa.array(values, kind)
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def positions_in(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarray:

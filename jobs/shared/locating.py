@@ -13,6 +13,7 @@ from citytide.jobs.context import Job
 from citytide.jobs.inputs.input_stats import InputStats
 from citytide.jobs.shared.towers import latest_entries, read_towers
 from citytide.storage.reading import open_input
+from citytide.udfs.columns import in_one_piece
 from citytide.udfs.geo.locators import Hexagons, Locator, Polygons, Squares, StudyArea
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def mapped_locator(job: Job, regions: GeoDataFrame) -> Locator:
     centre = next(filter(None, (own.centre for own in located)), None)
     if centre or not config.is_tiled:
         return make_locator(config, centre)
-    return Polygons(pa.array(regions["region"], pa.string()), np.asarray(regions.geometry.array), StudyArea())
+    return Polygons(in_one_piece(regions["region"], pa.string()), np.asarray(regions.geometry.array), StudyArea())
 
 
 def places_lineage(job: Job) -> Any:
@@ -92,7 +93,10 @@ def _own_polygons(config: Config, area: StudyArea) -> Polygons:
     if frame["region"].duplicated().any():  # the parts of one region, each in its own row
         frame = frame.dissolve("region", as_index=False)
     return Polygons(
-        pa.array(frame["region"], pa.string()), np.asarray(frame.geometry.array), area, reach_m=config.regions.reach_m
+        in_one_piece(frame["region"], pa.string()),
+        np.asarray(frame.geometry.array),
+        area,
+        reach_m=config.regions.reach_m,
     )
 
 

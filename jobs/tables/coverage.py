@@ -13,7 +13,7 @@ from citytide.jobs.incremental.partitions import keep_partitions, stale_partitio
 from citytide.jobs.shared.local_days import LocalDays
 from citytide.jobs.shared.locating import make_locator, region_polygons
 from citytide.storage.store import Draft, Location, read_parts
-from citytide.udfs.columns import as_lists, filled, positions_in
+from citytide.udfs.columns import as_lists, filled, in_one_piece, positions_in
 from citytide.udfs.geo.distance import metres_per_degree
 from citytide.udfs.geo.shapes import measured
 from citytide.udfs.geo.tower_areas import sites_of
@@ -66,7 +66,7 @@ def build(job: Job, draft: Draft, outages_draft: Draft) -> tuple[Built, Built]:
     found = job.context.parallelize(tasks, len(tasks)).map(lambda task: search(*task)).collect() if tasks else []
     if any(found):
         regions, locator = measured(region_polygons(config, stays.regions)), make_locator(config, stays.centre)
-        names = pa.array(regions["region"], pa.string())
+        names = in_one_piece(regions["region"], pa.string())
     for (week, *_), outcome in zip(tasks, found, strict=True):
         if outcome:
             (outages, towers, disturbed), part = outcome, f"{timeline.date(week.start)}-part-0"

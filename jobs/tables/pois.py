@@ -11,7 +11,7 @@ from citytide.jobs.inputs.pois import map_pois, summed_counts
 from citytide.jobs.shared.locating import mapped_locator
 from citytide.storage.features.tower_allocation import mapped_regions
 from citytide.storage.store import Draft
-from citytide.udfs.columns import filled, positions_in
+from citytide.udfs.columns import filled, in_one_piece, positions_in
 
 log = logging.getLogger(__name__)
 _NEARBY_DEGREES = 0.1
@@ -21,7 +21,7 @@ def build(job: Job, draft: Draft) -> tuple[Built]:
     regions = mapped_regions(job.store, job.lineage["tables"])
     if regions.empty:
         return (Built({}),)
-    locator, names = mapped_locator(job, regions), pa.array(regions["region"], pa.string())
+    locator, names = mapped_locator(job, regions), in_one_piece(regions["region"], pa.string())
     west, south, east, north = regions.total_bounds + _NEARBY_DEGREES * np.array([-1, -1, 1, 1])
 
     def count(pois: pa.RecordBatch) -> tuple[pa.Table, int]:

@@ -13,7 +13,7 @@ from citytide.jobs.spark.shuffle import group_by_key, sum_by_region
 from citytide.storage.store import Draft, read_parts
 from citytide.udfs.aggregates.edges import by_user_and_time
 from citytide.udfs.aggregates.trip_profiles import WIDTHS, profile_increments, sampled_links, summed
-from citytide.udfs.columns import as_lists
+from citytide.udfs.columns import as_lists, in_one_piece
 from citytide.udfs.geo.shapes import measured
 
 
@@ -21,7 +21,7 @@ def build(job: Job, profiles_draft: Draft, links_draft: Draft) -> tuple[Built, B
     regions = measured(job.store.read_geo("regions")).drop(columns="geometry")
     if not (job.store.committed("trips").rows and len(regions)):
         return Built({}), Built({})
-    names, people = pa.array(regions["region"], pa.string()), has_people(job)
+    names, people = in_one_piece(regions["region"], pa.string()), has_people(job)
     support = (
         read_parts("support", job.store.paths("support"), ["region", "events"])
         .to_pandas()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from citytide.conf.tables.aggregates import Days
 from citytide.conf.tables.records import HourlyMetadata
 from citytide.storage.store import Store, read_parts
-from citytide.udfs.columns import filled, positions_in
+from citytide.udfs.columns import filled, in_one_piece, positions_in
 from citytide.udfs.time.calendar import SATURDAY_AND_SUNDAY
 from citytide.udfs.time.timeline import EPOCH
 
@@ -24,7 +24,7 @@ def hourly_sums(
     """
     metadata = store.metadata(table, HourlyMetadata)
     key, (days, covered) = "weekday" if metadata.covered is None else "date", _covered(metadata, weekdays)
-    names, sums = pa.array(regions, pa.string()), np.zeros((len(metadata.channels), len(regions) * 24))
+    names, sums = in_one_piece(regions, pa.string()), np.zeros((len(metadata.channels), len(regions) * 24))
     for path in store.paths(table):
         rows = read_parts(table, [path], coded=["region"])
         day, region = positions_in(rows[key].cast(pa.int32()), days), positions_in(rows["region"], names)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, eye_array
 from citytide.conf.settings import Config
 from citytide.storage.privacy.support import Support
 from citytide.storage.store import Store
-from citytide.udfs.columns import filled, positions_in
+from citytide.udfs.columns import filled, in_one_piece, positions_in
 
 
 def mapped_regions(store: Store, tables: Collection[str]) -> GeoDataFrame:
@@ -32,13 +32,13 @@ class TowerAllocation:
         regions = mapped_regions(store, tables)
         if "tower_shares" not in tables:
             return cls(regions, eye_array(len(regions), format="csr"))
-        rows, names = store.read("tower_shares"), pa.array(regions["region"], pa.string())
+        rows, names = store.read("tower_shares"), in_one_piece(regions["region"], pa.string())
         ends = positions_in(rows["source"], names), positions_in(rows["region"], names)
         return cls(regions, csr_array((filled(rows["share"], 0), ends), (len(names),) * 2))
 
     @property
     def names(self) -> pa.Array:
-        return pa.array(self.regions["region"], pa.string())
+        return in_one_piece(self.regions["region"], pa.string())
 
     def __call__(self, counts: np.ndarray) -> np.ndarray:
         """Rows follow `regions`. Each column keeps its total."""

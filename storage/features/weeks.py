@@ -11,7 +11,7 @@ import pyarrow as pa
 from citytide.conf.tables.aggregates import WeeksMetadata
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.aggregates.week_sums import TensorShape, WeekSums, with_weekend_last
-from citytide.udfs.columns import filled, positions_in, run_bounds
+from citytide.udfs.columns import filled, in_one_piece, positions_in, run_bounds
 
 TABLE = "region_weeks"
 _REGIONS_AT_ONCE = 2000
@@ -45,7 +45,7 @@ class UsualWeek:
 
 def read_weeks(store: Store, ids: pd.Series, by_weekday: bool = False) -> Iterator[Week]:
     """The days are five working days and then the weekend, or `by_weekday` Monday to Sunday."""
-    names, slots = pa.array(ids, pa.string()), store.metadata(TABLE, WeeksMetadata).slots
+    names, slots = in_one_piece(ids, pa.string()), store.metadata(TABLE, WeeksMetadata).slots
     for path in store.paths(TABLE):
         rows = read_parts(TABLE, [path])
         rows = rows.filter(positions_in(rows["region"], names) >= 0).sort_by("week")

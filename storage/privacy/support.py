@@ -12,7 +12,7 @@ from citytide.conf.settings import Config
 from citytide.conf.tables import SCHEMAS
 from citytide.conf.tables.aggregates import DAY_SETS, Days, SupportMetadata
 from citytide.storage.store import Store, read_parts
-from citytide.udfs.columns import positions_in
+from citytide.udfs.columns import in_one_piece, positions_in
 
 
 def is_usable(config: Config, store: Store, table: str = "support") -> bool:
@@ -43,7 +43,7 @@ class Support:
     def __init__(self, config: Config, store: Store, ids: pd.Series, table: str = "support") -> None:
         require_usable(config, store, table)
         self._table, self._paths, self._metadata = table, store.paths(table), store.metadata(table, SupportMetadata)
-        self._ids, self._min_count = pa.array(ids, pa.string()), config.privacy.min_count
+        self._ids, self._min_count = in_one_piece(ids, pa.string()), config.privacy.min_count
 
     def _column(self, name: str, width: int | None = None, missing: float = 0) -> np.ndarray:
         rows = read_parts(self._table, self._paths, ["region", name])

@@ -15,7 +15,7 @@ from citytide.conf.tables.places import NodesMetadata
 from citytide.storage.privacy.support import listed_regions, require_usable
 from citytide.storage.store import Store, read_parts
 from citytide.udfs.aggregates.edges import SUMS
-from citytide.udfs.columns import filled, positions_in
+from citytide.udfs.columns import filled, in_one_piece, positions_in
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Graph:
 
 def read_graphs(store: Store, names: pd.Series) -> dict[str, Graph]:
     """A file at a time, since ids take far more room as text than as numbers."""
-    nodes = pa.array(names, pa.string())
+    nodes = in_one_piece(names, pa.string())
     parts: dict[str, list[pd.DataFrame]] = {day_type: [] for day_type in DAY_TYPES}
     for path in store.paths("od"):
         table = read_parts("od", [path])

@@ -1,11 +1,13 @@
 """Each kernel beside a slow and obvious twin."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyproj import Geod, Proj
 
 from citytide.conf.settings import Anchors
+from citytide.udfs.columns import in_one_piece
 from citytide.udfs.geo.distance import metres
 from citytide.udfs.geo.squares import squares_of
 from citytide.udfs.records import blocks
@@ -104,3 +106,8 @@ def test_interpolated_squares_are_the_projected_ones(west, south, zone):
     lon, lat = np.random.default_rng(0).uniform(0, 0.3, (2, 300_000)) + np.array([[west], [south]])
     project = Proj(proj="utm", zone=zone, ellps="WGS84")
     np.testing.assert_array_equal(squares_of(lon, lat, project, 50), np.floor(np.stack(project(lon, lat)) / 50))
+
+
+def test_text_that_pandas_holds_in_pieces_comes_as_one_array():
+    names = pd.concat([pd.Series(["a"], dtype="str"), pd.Series(["b"], dtype="str")])
+    assert in_one_piece(names, pa.string()) == pa.array(["a", "b"])
