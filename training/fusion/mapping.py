@@ -97,10 +97,7 @@ def fit_folds(
 def judged(
     scene: Scene, city: City, fold_models: Iterable[FoldModel], labelled: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """The columns of the result. Regions that no model takes are unknown.
-
-    So are those that are unlike the `labelled` rows, or without such rows unlike the rest of the city.
-    """
+    """The columns of the result. Regions that no model takes are unknown, as are those unlike the `labelled` rows."""
     parts, weights, contexts = [], [], []
     for model, known, rows in fold_models:
         if not len(rows):
@@ -122,9 +119,8 @@ def judged(
     names, likeliest = np.array([*model.classes, UNKNOWN], object), probabilities.argmax(axis=1)
     note = np.where((label >= 0) & (label != likeliest), names[likeliest] + _RARER, "")
 
-    unlike = novelties(scene.groups, scene.own_city, labelled)[found.index]
+    unlike, is_none = (own[found.index] for own in novelties(scene.groups, scene.own_city, labelled))
     is_novel = unlike != ""
-    is_none = is_novel & ~np.isin(found.index, [] if labelled is None else labelled)
     note[is_novel], label[is_none], reasons[is_none] = unlike[is_novel], -1, unlike[is_none]
     columns = {
         "label": names[label],

@@ -13,12 +13,15 @@ _LARGEST, _LARGER, _EMPTIER = 0.97, np.log(3), np.log(0.5)
 _ROWS_AT_ONCE = 5000
 
 
-def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> np.ndarray:
-    """For each region, in words, how it is unlike the labelled ones; or with few of those, unlike the rest."""
+def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each region, in words, how it is unlike the labelled ones; and whether that makes it none of the classes.
+
+    With few labels it is compared with the rest of the city, from which a business centre may differ most of all.
+    """
     has_labels = labelled is not None and len(labelled) >= _LEAST_LABELS
     rows = labelled if labelled is not None and has_labels else np.flatnonzero(city.enough)
     if len(rows) < _LEAST_LABELS:
-        return np.full(len(city.enough), "", object)
+        return np.full(len(city.enough), "", object), np.zeros(len(city.enough), bool)
     is_own = np.array([not name.startswith(("neighbours", "tides")) for name in city.space.owners], bool)
     rows, x = np.random.default_rng(0).permutation(rows)[:_MOST_LABELS], city.coordinates[:, is_own]
     nearest = np.concatenate(
@@ -37,4 +40,7 @@ def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> np.nda
         f"unlike {others}: larger than nearly all, and emptier than its neighbours, as a park is",
         f"unlike all {others}",
     ]
-    return np.select([is_open, apart > fence], ways, "").astype(object)
+    is_none = (is_open | (apart > fence) & has_labels) & ~np.isin(
+        np.arange(len(x)), [] if labelled is None else labelled
+    )
+    return np.select([is_open, apart > fence], ways, "").astype(object), is_none
