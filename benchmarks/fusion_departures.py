@@ -36,15 +36,26 @@ def counts(config, is_wrong):
     wrong = set(zones["region"][is_wrong(zones)])
     plain = zones["region"][(zones["label"] != zones["given_label"]) & (zones["label"] != "unknown")]
     found = {"departures": {*outcome.tables["departures"]["region"]}, "plain filter": {*plain}}
+    housing = wrong & {*zones["region"][zones["given_label"] == "residential"]}
     return pd.DataFrame(
-        {way: {"wrong": len(wrong), "found": len(own), "right": len(own & wrong)} for way, own in found.items()}
+        {
+            way: {
+                "wrong": len(wrong),
+                "found": len(own),
+                "right": len(own & wrong),
+                "housing": len(housing),
+                "of_housing": len(own & housing),
+            }
+            for way, own in found.items()
+        }
     )
 
 
 def tell(name, parts):
     total = sum(parts)
     cells = (
-        f"{way}: precision {own.right / own.found:.2f}, recall {own.right / own.wrong:.2f}"
+        f"{way}: precision {own.right / own.found:.2f}, recall {own.right / own.wrong:.2f} "
+        f"({own.of_housing / max(own.housing, 1):.2f} where housing is planned)"
         for way, own in total.items()
     )
     print(f"{name:24}", "; ".join(cells), flush=True)
@@ -64,7 +75,7 @@ def swapped(own, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", default="out/evaluate")
-    parser.add_argument("--seeds", nargs=2, type=int, default=[101, 108])
+    parser.add_argument("--seeds", nargs=2, type=int, default=[111, 118])
     arguments, simulated = parser.parse_args(), []
     logging.getLogger("citytide").setLevel(logging.WARNING)
     for seed in range(arguments.seeds[0], arguments.seeds[1] + 1):

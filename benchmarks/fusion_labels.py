@@ -18,8 +18,7 @@ from citytide.storage.store import Store
 from citytide.training.folds import labelled_regions, on_sphere
 from citytide.training.fusion.evidence import read_evidence
 from citytide.training.fusion.mapping import Scene
-from citytide.training.fusion.model import Known, fit
-from citytide.training.fusion.pretrained import CLASSES
+from citytide.training.fusion.model import Known, adapted, fit
 from citytide.training.fusion.suggestions import rank
 
 BATCH, MOST = 10, 160
@@ -44,7 +43,7 @@ def main():
         model = fit(city, known, classes, ["ordered", "linear"], 0)
         return model, model.probabilities(model.inputs(city, known, given.rows))
 
-    start, rows = learnt(truth[:0], list(CLASSES))[1], []
+    start, rows = (first := adapted(city, truth[:0])).probabilities(first.inputs(city, None, given.rows)), []
     for seed in range(arguments.seeds[0], arguments.seeds[1] + 1):
         test, pool = np.split(np.random.default_rng(seed).permutation(len(given.y)), [len(given.y) // 3])
         for way in ("random", "suggested"):

@@ -2,8 +2,6 @@
 
 from textwrap import indent
 
-import numpy as np
-
 from citytide.conf.errors import CitytideError
 from citytide.conf.inputs import Inputs
 from citytide.conf.roles import DATED, INPUTS
@@ -55,11 +53,9 @@ def check(config: Config) -> tuple[str, bool]:
 
 
 def _places_of(config: Config, source: Source) -> str:
-    from citytide.jobs.inputs.count_places import best_places, match_counts, possible_places
+    from citytide.jobs.inputs.given_counts import check_counts
 
-    possible = possible_places(config, source.roles)
-    counts = sum((match_counts(possible, rows) for rows in sample_of(source)[0]), np.zeros(len(possible) + 1, int))
-    return f"counted by: {best_places(config, source.path, possible, counts).kind}"
+    return f"counted by: {check_counts(config, source, sample_of(source)[0])}"
 
 
 def _is_used_up(config: Config, name: str, path: str) -> bool:

@@ -18,12 +18,21 @@ from citytide.training.scoring import score
 
 
 def classified(
-    config: Config, store: Store, method: str, zones: GeoDataFrame, probabilities: pd.DataFrame, notes: list[str]
+    config: Config,
+    store: Store,
+    method: str,
+    zones: GeoDataFrame,
+    probabilities: pd.DataFrame,
+    notes: list[str],
+    enough: np.ndarray | None = None,
 ) -> Outcome:
-    """`zones` has each region's `label` and `confidence`; `probabilities` has its rows, and a column per class."""
+    """`zones` has each region's `label` and `confidence`; `probabilities` has its rows, and a column per class.
+
+    The regions with `enough` data are scored: by default, those with a label.
+    """
     zones = zones.assign(given_label=given_labels(config, store, zones["region"]), held_out=False)
     zones = zones[["region", "label", "confidence", "given_label", "held_out", "geometry"]]
-    known, classes = (zones["label"] != UNKNOWN).to_numpy(), list(probabilities.columns)
+    known, classes = (zones["label"] != UNKNOWN).to_numpy() if enough is None else enough, list(probabilities.columns)
     unscored = Run(method, "method", {}, {"regions": float(known.sum())})
     if not config.inputs.labels:
         return Outcome(zones, [unscored], notes)

@@ -1,6 +1,7 @@
 """The `flows` and `presence` inputs, which come already counted by place and hour."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pyspark import RDD
 
 from citytide.conf.errors import CitytideError
+from citytide.conf.settings import Config
 from citytide.conf.tables.records import FLOW_CHANNELS, HourlyMetadata
 from citytide.jobs.context import Job, Progress
 from citytide.jobs.incremental.input_update import InputUpdate
@@ -20,13 +22,13 @@ from citytide.jobs.inputs.input_stats import InputStats, StatsCollector, check_r
 from citytide.jobs.shared.hourly import days_metadata, hourly_rows
 from citytide.jobs.shared.locating import check_overlap, city_centre, make_locator, places_lineage, regions_in
 from citytide.jobs.spark.table_rdd import table_rdd
-from citytide.storage.reading import Batch
+from citytide.storage.reading import Batch, Source
 from citytide.udfs.aggregates.increments import increments
 from citytide.udfs.columns import NO_TIME, filled, positions_in
 from citytide.udfs.geo.locators import Locator
 from citytide.udfs.records.record_counts import BAD_VALUE, QUARTER_S, RecordCounter
 from citytide.udfs.time.calendar import Calendar
-from citytide.udfs.time.count_hours import HOUR_S, Snapshots, day_types_of_week, gaps_within_places
+from citytide.udfs.time.count_hours import HOUR_S, Snapshots, day_types_of_week, steps_of_places
 from citytide.udfs.time.timeline import Spans, Timeline, is_within, midnight
 
 _TODAY = date(2026, 1, 5)  # a Monday whose weekend is taken for that of counts without dates
@@ -39,13 +41,32 @@ class _Seen:
 
     regions: set[str] = field(default_factory=set)
     days: set[int] = field(default_factory=set)  # weekdays or day types
-    minutes: set[int] = field(default_factory=set)
+    # Of presence alone:
+    hours: set[int] = field(default_factory=set)  # without dates
+    minutes: Counter[int] = field(default_factory=Counter)
     gaps: list[float] = field(default_factory=list)
+    mixed_steps: set[int] = field(default_factory=set)
 
     def __add__(self, other: _Seen) -> _Seen:
-        return _Seen(
-            self.regions | other.regions, self.days | other.days, self.minutes | other.minutes, self.gaps + other.gaps
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _Seen(*(a | b if isinstance(a, set) else a + b for a, b in pairs))
+
+    @property
+    def hours_apart(self) -> int:
+        return int(np.diff(sorted(self.hours), append=min(self.hours) + 24).min()) if self.hours else 1
+
+    def snapshots(self, path: str, zone: str) -> Snapshots | None:
+        """Refuses counts of people whose hours cannot be told."""
+        snapshots = Snapshots.of(self.minutes, self.gaps, zone) if self.minutes else None
+        if self.mixed_steps:
+            steps = " and others every ".join(f"{own / 60:g}" for own in sorted(self.mixed_steps)[:2])
+            raise CitytideError(f"{path} counts some places every {steps} minutes. Keep the times that all have.")
+        if (hours := snapshots.step_s // HOUR_S if snapshots else self.hours_apart) > _RAREST_HOURS:
+            raise CitytideError(
+                f"{path} has a count about every {hours} hours, which shows no daily rhythm. "
+                f"Give one at least every {_RAREST_HOURS}, or check which columns hold the time."
+            )
+        return snapshots
 
 
 @dataclass(frozen=True)
@@ -71,11 +92,32 @@ class _Reader:
         seen = _Seen(set(regions_in(self.places.locate(rows, self.places.regions))) if self.places.regions else set())
         if self.when != "time":
             seen.days = set(rows[self.when].unique().to_pylist())
+            seen.hours = set(rows["hour"].unique().to_pylist() if self.roles == ("count",) else ())
         elif self.roles == ("count",):
-            time, place = filled(rows["time"], 0), filled(rows[self.places.column].dictionary_encode().indices, 0)
-            seen.minutes, gaps = set(np.unique(time // 60).tolist()), gaps_within_places(place, time)
-            seen.gaps = [float(np.median(gaps))] if len(gaps) else []
+            time, column = filled(rows["time"], 0), rows[self.places.column]
+            place = filled(column.dictionary_encode().indices, 0).astype(np.int64)
+            if self.places.kind == "point":
+                place = place << 32 | filled(rows["lat"].dictionary_encode().indices, 0)
+            usual, steps = steps_of_places(place, time)
+            minutes, counts = np.unique(time // 60, return_counts=True)
+            seen.minutes = Counter(dict(zip(minutes.tolist(), counts.tolist(), strict=True)))
+            seen.gaps, seen.mixed_steps = [usual] if usual else [], steps if len(steps) > 1 else set()
         return seen
+
+    @classmethod
+    def of(cls, places: Places, roles: Collection[str]) -> _Reader:
+        counts = tuple(role for role in (*FLOW_CHANNELS, "count") if role in roles)
+        return cls(places, counts, next(role for role in ("time", "weekday", "day_type") if role in roles))
+
+
+def check_counts(config: Config, source: Source, sample: list[pa.RecordBatch]) -> str:
+    """What the rows' places are. Raises where a run would."""
+    possible = possible_places(config, source.roles)
+    counts = sum((match_counts(possible, rows) for rows in sample), np.zeros(len(possible) + 1, int))
+    reader = _Reader.of(best_places(config, source.path, possible, counts), source.roles)
+    seen = sum((reader.look(reader.sound(rows, RecordCounter(), None)) for rows in sample), _Seen())
+    seen.snapshots(source.path, config.timezone)
+    return reader.places.kind
 
 
 def given_counts(job: Job, table: str, name: str) -> tuple[RDD, HourlyMetadata, list[Progress], InputStats | None]:
@@ -102,7 +144,8 @@ def given_counts(job: Job, table: str, name: str) -> tuple[RDD, HourlyMetadata, 
     names = sorted(seen.regions.union(old.flatMap(lambda rows: regions_in(rows["region"])).collect()))
     regions, weekend = pa.array(names, pa.string()), Calendar.of(config).weekend(_TODAY)
     by_weekday = day_types_of_week(seen.days, weekend)
-    snapshots = _snapshots(raw, seen) if raw and seen.minutes else None
+    snapshots = seen.snapshots(raw.path, config.timezone) if raw else None
+    hours_apart = seen.hours_apart
 
     def additions(region: np.ndarray, hour: np.ndarray, amounts: list[np.ndarray]) -> Iterator[np.ndarray]:
         return (increments(region, len(channels) * hour + at, own) for at, own in enumerate(amounts))
@@ -111,7 +154,7 @@ def given_counts(job: Job, table: str, name: str) -> tuple[RDD, HourlyMetadata, 
         for batch in batches:
             rows = reader.sound(batch.rows, RecordCounter(), spans)
             region = positions_in(reader.places.locate(rows, locator), regions)
-            for kept, hour, weight in _hours(rows, reader.when, timeline, by_weekday, snapshots):
+            for kept, hour, weight in _hours(rows, reader.when, timeline, by_weekday, snapshots, hours_apart):
                 yield from additions(region[kept], hour, [filled(rows[own], 0)[kept] * weight for own in reader.roles])
 
     def add_old(rows: pa.Table) -> Iterator[np.ndarray]:
@@ -137,8 +180,7 @@ def _reader(job: Job, raw: InputRdd) -> _Reader:
     if len(possible) > 1 or (places.column != places.kind and places.regions):
         counts = raw.map(lambda _, batches: (match_counts(possible, batch.rows) for batch in batches)).collect()
         places = best_places(job.config, raw.path, possible, np.sum(counts, axis=0)) if counts else places
-    roles = tuple(role for role in (*FLOW_CHANNELS, "count") if role in raw.roles)
-    return _Reader(places, roles, next(role for role in ("time", "weekday", "day_type") if role in raw.roles))
+    return _Reader.of(places, raw.roles)
 
 
 def _channels(raw: InputRdd, reader: _Reader, earlier: HourlyMetadata, plan: RoundPlan) -> tuple[str, ...]:
@@ -161,24 +203,20 @@ def _regions_at(raw: InputRdd, reader: _Reader, locator: Locator, spans: Spans, 
     return {name for own, *_ in found for name in own}
 
 
-def _snapshots(raw: InputRdd, seen: _Seen) -> Snapshots:
-    snapshots = Snapshots.of(np.array(sorted(seen.minutes)), seen.gaps)
-    if snapshots.step_s > _RAREST_HOURS * HOUR_S:
-        raise CitytideError(
-            f"{raw.path} has a count about every {snapshots.step_s // HOUR_S} hours, which shows no daily rhythm. "
-            f"Give one at least every {_RAREST_HOURS}, or check which columns hold the time."
-        )
-    return snapshots
-
-
 def _hours(
-    rows: pa.RecordBatch, when: str, timeline: Timeline | None, by_weekday: np.ndarray, snapshots: Snapshots | None
+    rows: pa.RecordBatch,
+    when: str,
+    timeline: Timeline | None,
+    by_weekday: np.ndarray,
+    snapshots: Snapshots | None,
+    hours_apart: int,
 ) -> Iterator[tuple[Any, np.ndarray, Any]]:
     """Some rows, their hours on the timeline or of the typical week, and their weights there."""
     if timeline is None:
         for day, day_type in enumerate(by_weekday):
             kept = filled(rows[when], -2) == day_type
-            yield kept, day * 24 + filled(rows["hour"], 0)[kept], 1
+            for later in range(hours_apart):
+                yield kept, day * 24 + (filled(rows["hour"], 0)[kept] + later) % 24, 1
     elif snapshots:
         yield from ((slice(None), *own) for own in snapshots.hours(filled(rows["time"], 0), timeline))
     else:

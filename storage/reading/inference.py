@@ -113,6 +113,13 @@ def settle_timestamps(parser: Parser, sample: pa.RecordBatch, more: Iterable[pa.
 
 def check_times_of_day(parser: Parser, sample: pa.RecordBatch, where: str) -> None:
     """A column of hours, or of 730 for 07:30, would be read as seconds after midnight."""
+    if "hour" in parser.mapping:
+        hours = to_numpy(scalars.numbers(parser.raw(sample, "hour")[0]), np.nan)
+        if (hours == 24).any() and (hours == 1).any() and not (hours == 0).any():
+            raise CitytideError(
+                f"{where}: its hours run from 1 to 24, so 1 may be the hour that begins or ends at 01:00. "
+                "Number each by its beginning, from 0 to 23."
+            )
     for role in TIMES & set(parser.mapping):
         if (
             len(parser.mapping[role]) == 2

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from citytide.conf.roles import AMOUNTS, COORDINATES, OF_ANTENNAS, PERSONAL, POINT, POINTS, TIMES
 from citytide.storage.reading.values import places, scalars
-from citytide.storage.reading.values.arrays import repeated
+from citytide.storage.reading.values.arrays import matching, only, repeated
 from citytide.storage.reading.values.timestamps import TimestampParser
 from citytide.udfs.geo.coordinates import WGS84
 
@@ -63,7 +63,11 @@ class Parser:
 
     def _parse(self, role: str, columns: list[pa.Array]) -> pa.Array:
         if role == "time" and is_date_and_hour(self.mapping):
-            return self.timestamps(columns[0], pc.multiply(scalars.hours(columns[1]), 10_000))
+            whole, text = pc.multiply(scalars.hours(columns[1]), 10_000), scalars.as_text(columns[1])
+            clock = pc.coalesce(scalars.as_text(whole), only(text, matching(text, ":")))
+            return self.timestamps(columns[0], clock)
+        if role == "share" and columns[0].type == pa.string():
+            return scalars.amounts(pc.utf8_rtrim(columns[0], "% "), self.decimal)
         if role in TIMES:
             return self.timestamps(*columns)
         if role in AMOUNTS:

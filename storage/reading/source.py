@@ -1,5 +1,6 @@
 """An opened input. It is small and picklable, so that Spark tasks can read its pieces."""
 
+from calendar import day_name
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -233,6 +234,8 @@ def _shown(role: str, value: Any, parser: Parser) -> str:
         return "***"
     if role in TIMES and -(2**31) < value < 2**37:
         return datetime.fromtimestamp(value, ZoneInfo(parser.timestamps.zone)).isoformat(" ")
+    if role == "day_type":
+        return (*day_name, "working day", "weekend", "holiday")[value]
     if role == "geometry":
         import shapely
 

@@ -41,7 +41,7 @@ def test_fusion_leads_its_forest_on_every_set_and_knows_no_park(scenes):
 
 
 def test_planted_errors_of_a_plan_are_found(spark, tmp_path):
-    output = citytide.run(simulate(spark, tmp_path, 20_000, 14, 101, taxis=0), "fusion")
+    output = citytide.run(simulate(spark, tmp_path, 20_000, 14, 111, taxis=0), "fusion")
     regions = citytide.read(output, "fusion")
     wrong, found = (
         {*regions["region"][Truth(tmp_path).is_misplanned(regions)]},

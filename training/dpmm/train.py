@@ -115,7 +115,9 @@ def _enough(config: Config, store: Store, regions: pd.Series, curves: Curves) ->
     enough = (curves.events > 0) & (curves.events >= least) & support.may_label_trips(curves.weekdays)
     rule = f"fewer than {least:g} arrivals and departures on the days used (scoring.min_events)"
     if net_flows_table(config) == "people_present":
-        return (curves.events > 0) & support.is_backed, f"never {config.privacy.min_count} people (privacy.min_count)"
+        return (
+            curves.events > 0
+        ) & support.is_backed, f"fewer than {config.privacy.min_count} people in its busiest hour (privacy.min_count)"
     if np.isfinite(support.people).any():
         enough &= support.people >= config.min_people
         rule += f" or {config.min_people:g} people on those days (scoring.min_people, privacy.min_count)"

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from citytide.conf.methods.fusion import EMPTY
@@ -17,17 +18,19 @@ from citytide.training.fusion.pretrained import is_mixed
 from citytide.udfs.geo.shapes import measured
 
 _ROUNDS, _MOST_LABELS = 3, 3000
-_DOUBTFUL, _DEPARTS = 0.4, 0.05  # chances of the planned use, pooled with like-planned neighbours
-_OWN_WEIGHT = 1.5
+# Chances of the planned use: its own, pooled with like-planned regions next door, and with a district's worth nearby.
+_DOUBTFUL, _DEPARTS, _DISTRICT = 0.4, (0.01, 0.03, 0.15), 5
+_OWN_WEIGHT, _ALONE = 1.5, 5  # a region whose own chance is so many times lower needs no neighbour to agree
 _NEXT_TO_NOBODY, _NEAREST = 0.1, 8  # of the activity for its area: of its class, and of the nearest regions with data
 NO_OTHER_USES = pd.DataFrame({"observed": pd.Series(dtype="str"), "confidence": pd.Series(dtype=float)})
+NO_OTHER_USES["reasons"] = NO_OTHER_USES["observed"]
 _COLUMNS = ["rank", "region", "planned", "observed", "confidence", "km2", "reasons", "geometry"]
 
 
 def plan_against_use(
-    store: Store, evidence: Evidence, found: pd.DataFrame, others: pd.DataFrame
+    store: Store, evidence: Evidence, found: pd.DataFrame, others: pd.DataFrame, tested: list[str]
 ) -> dict[str, pd.DataFrame]:
-    """`found` is the map, and `others` the rows of `other_uses`."""
+    """`found` is the map, and `others` the rows of `other_uses`, which has `tested` some classes."""
     regions = evidence.regions.assign(planned=found["given_label"], activity=evidence.activity, enough=evidence.enough)
     unused = store.read_geo("unused_labels")
     if len(unused):  # from here on, nothing tells a square that a few people use from one that nobody does
@@ -37,7 +40,7 @@ def plan_against_use(
         )
     plan = regions[regions["planned"].notna()]
     agrees = found["label"][others.index] == others["observed"]
-    others = others.assign(reasons=found["reasons"].where(agrees, "seen once the plan's doubtful labels are left out"))
+    others = others.assign(reasons=others["reasons"] + ("; " + found["reasons"][others.index]).where(agrees, ""))
     empty = _empty(regions, plan, "people" if evidence.week and evidence.week.counts_people else "trips")
     plan = plan.join(pd.concat([empty, others.drop(empty.index, errors="ignore")]))
 
@@ -45,7 +48,7 @@ def plan_against_use(
         ["confidence", "km2", "region"], ascending=[False, False, True]
     )
     departures = departures.assign(rank=np.arange(1, len(departures) + 1)).round({"confidence": 3, "km2": 4})
-    observed = plan["observed"].fillna(plan["planned"].where(plan["enough"], UNKNOWN))
+    observed = plan["observed"].fillna(plan["planned"].where(plan["enough"] & plan["planned"].isin(tested), UNKNOWN))
     areas = (
         plan.assign(observed=observed)
         .groupby(["planned", "observed"], as_index=False)
@@ -61,12 +64,15 @@ def other_uses(city: City, labelled: Labelled, seed: int) -> pd.DataFrame:
     errs at a district's edge and a plan over all of it, so neighbours with one label are judged together.
     """
     x, y, classes, each = city.x[labelled.rows], labelled.y, labelled.classes, np.arange(len(labelled.y))
-    near, planned = city.neighbours.near["next door"][labelled.rows][:, labelled.rows], np.eye(len(classes))[y]
+    next_door, nearby = (
+        city.neighbours.near[scale][labelled.rows][:, labelled.rows] for scale in ("next door", "nearby")
+    )
+    planned = np.eye(len(classes))[y]
     allows_any = np.array([*map(is_mixed, classes)])[y]
     start, order = city.space.start(city.pretrained, classes), np.random.default_rng(seed).permutation(each)
     chances, trusted = np.zeros(planned.shape), np.ones(len(y), bool)
 
-    def pooled(values: np.ndarray) -> np.ndarray:
+    def pooled(values: np.ndarray, near: csr_array = next_door) -> np.ndarray:
         sums, weights = (near @ (planned * values[:, None]))[each, y], (near @ planned)[each, y]
         return (sums + (_OWN_WEIGHT - 1) * values) / (weights + _OWN_WEIGHT - 1)
 
@@ -76,10 +82,24 @@ def other_uses(city: City, labelled: Labelled, seed: int) -> pd.DataFrame:
 
     for _ in range(_ROUNDS):
         one_to_a_core(predict, labelled.folds)
-        trusted = allows_any | (pooled(chances[each, y]) > _DOUBTFUL)
-    as_planned, observed = np.exp(pooled(np.log(chances[each, y]))), chances.argmax(axis=1)
-    rows = pd.DataFrame({"observed": np.array(classes)[observed], "confidence": 1 - as_planned}, labelled.rows)
-    return rows[(as_planned < _DEPARTS) & (observed != y) & ~allows_any]
+        trusted = allows_any | (np.minimum(pooled(chances[each, y]), _ALONE * chances[each, y]) > _DOUBTFUL)
+    own, is_district = chances[each, y], (nearby @ planned)[each, y] > _DISTRICT
+    as_planned = [own, np.exp(pooled(np.log(own))), np.where(is_district, np.exp(pooled(np.log(own), nearby)), 1)]
+    departs = (np.column_stack(as_planned) < _DEPARTS).any(axis=1)
+    observed = chances.argmax(axis=1)
+    rows = pd.DataFrame(
+        {"observed": np.array(classes)[observed], "confidence": 1 - np.min(as_planned, axis=0)}, labelled.rows
+    )
+    percent = (
+        pd.DataFrame(100 * np.column_stack([chances.max(axis=1), chances[each, y]]), rows.index)
+        .round()
+        .astype(int)
+        .astype(str)
+    )
+    rows["reasons"] = (
+        "it looks " + percent[0] + "% like " + rows["observed"] + ", and " + percent[1] + "% like its planned use"
+    )
+    return rows[departs & (observed != y) & ~allows_any]
 
 
 def _empty(regions: GeoDataFrame, plan: GeoDataFrame, unit: str) -> pd.DataFrame:
@@ -92,6 +112,6 @@ def _empty(regions: GeoDataFrame, plan: GeoDataFrame, unit: str) -> pd.DataFrame
         usual = np.minimum(plan["planned"].map(density.groupby(known["planned"]).median()), nearest)
         is_inside = plan.intersects(shapely.multipoints(known[["lon", "lat"]].to_numpy()).convex_hull)
         ratio = (plan["activity"] / plan["km2"] / usual).where(is_inside, np.inf)
+    ratio = ratio[ratio < (_NEXT_TO_NOBODY if unit == "people" else _NEXT_TO_NOBODY / 3)]  # trips by one mode vary more
     reasons = f"under a tenth of the {unit}, for its area, of places like it and of its neighbours"
-    rows = pd.DataFrame({"observed": EMPTY, "confidence": 1.0, "reasons": reasons}, plan.index)
-    return rows[ratio < _NEXT_TO_NOBODY]
+    return pd.DataFrame({"observed": EMPTY, "confidence": (1 - ratio).round(2), "reasons": reasons}, ratio.index)

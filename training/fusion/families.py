@@ -111,7 +111,7 @@ def mixing_weights(chances: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Classifier:
-    estimator: Any  # in a model of release 0.2.0, None where the training rows held one class
+    estimator: Any  # with None, every row gets the prior
     prior: np.ndarray
 
     @classmethod

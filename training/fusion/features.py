@@ -30,6 +30,7 @@ _WHO = {
 _DAY_BEGINS, _BIN_HOURS = 3, 2  # a night out belongs to the day on which it began
 _RADIUS_BINS = 6
 _MORE = "{more/fewer}"
+ACTIVITY = "{more/less} activity"
 AREA, DENSER = "a {larger/smaller} area", "{more/less} activity for its area than its neighbours"
 
 
@@ -137,7 +138,7 @@ def _radii(week: UsualWeek) -> pd.DataFrame:
 def _sizes(evidence: Evidence, level: np.ndarray) -> pd.DataFrame:
     km2, pois = evidence.regions["km2"].to_numpy(), evidence.pois.to_numpy().sum(axis=1)
     columns = {
-        "{more/less} activity": np.log(level),
+        ACTIVITY: np.log(level),
         AREA: np.log(km2 / np.median(km2)).round(2),  # a grid's differences only tell position
         "{more/less} activity for its area": np.log(level / km2),
     }

@@ -121,7 +121,9 @@ def judged(
 
     unlike, is_none = (own[found.index] for own in novelties(scene.groups, scene.own_city, labelled))
     is_novel = unlike != ""
-    note[is_novel], label[is_none], reasons[is_none] = unlike[is_novel], -1, unlike[is_none]
+    label[is_none], reasons[is_none], note[is_none] = -1, unlike[is_none], ""
+    note = note + np.where(is_novel & (note != ""), "; ", "") + unlike
+    reasons[reasons == ""] = "no one signal stands out"
     columns = {
         "label": names[label],
         "confidence": np.where(label < 0, np.nan, probabilities[np.arange(len(label)), label]),

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from citytide.training.estimators import Linear
-from citytide.training.folds import MIN_REGIONS, deal_blocks
+from citytide.training.folds import deal_blocks
 from citytide.training.fusion.families import PENALTY, Average, Calibration, Classifier, fit_linear, mixing_weights
 from citytide.training.fusion.neighbours import VISITORS, Neighbours
-from citytide.training.fusion.pretrained import Pretrained
+from citytide.training.fusion.pretrained import CLASSES, Pretrained
 from citytide.training.fusion.shares import Mixes
 from citytide.training.fusion.space import Space
 
-_INNER_FOLDS = 4
+_INNER_FOLDS, _OWN_ANSWERS = 4, 20
 _CHOOSING_ROWS = 1500
 _DOUBT = 0.05  # a best class that is no further above an even chance tells nothing
 _CONTEXT_WEIGHT = 0.5
@@ -84,7 +84,6 @@ class Model:
 def fit(
     city: City, known: Known, classes: list[str], families: Sequence[str], seed: int, mixes: Mixes | None = None
 ) -> Model:
-    """With no labels it is the pretrained model, and with a few it stays near that."""
     start, mixes = city.space.start(city.pretrained, classes), mixes or Mixes.of(classes, known.rows, known.y)
     unmixing = fit_linear(
         city.x[mixes.rows], mixes.shares, PENALTY / 2, city.space.start(city.pretrained, mixes.uses, True)
@@ -98,13 +97,6 @@ def fit(
         return fitted("linear", city.coordinates[own.rows], own.y)
 
     first = guess(known)
-    if len(known.y) < MIN_REGIONS:
-        columns, second = (
-            _context(city, first, None, classes).columns[:0],
-            fitted("linear", city.x[known.rows], known.y),
-        )
-        return Model(classes, first, columns, "linear", second, Calibration(1.0), mixes.uses, unmixing)
-
     # A training region's context comes from other blocks' labels alone, as that of a region far from any label will.
     inner, parts = deal_blocks(known.block, known.y, _INNER_FOLDS), []
     if not np.ptp(inner):
@@ -126,6 +118,35 @@ def fit(
     named = ", ".join(f"{family} {weight:.2f}" for family, weight in zip(families, weights, strict=True))
     calibration = Calibration.fit(np.log(np.tensordot(weights, chances, 1)), own_y)
     return Model(classes, first, context.columns, named, second, calibration, mixes.uses, unmixing)
+
+
+def adapted(city: City, known: Known) -> Model:
+    """The pretrained model, moved a little by labels of its `CLASSES`.
+
+    A few labels are no sample of the city, since people label what they know. So its own answers count as labels too.
+    """
+    classes, rows = list(CLASSES), np.flatnonzero(city.enough)
+    mixes, rows = Mixes.of(classes, known.rows, known.y), rows[_sample(len(rows), 0)]
+
+    def moved(names: list[str], targets: np.ndarray, of_shares: bool) -> Linear:
+        start = city.space.start(city.pretrained, names, of_shares)
+        answers = fit_linear(city.x[:0], targets[:0], PENALTY, start).predict_proba(city.x[rows])
+        weight = (_OWN_ANSWERS + 3 * len(targets)) / len(rows)
+        return fit_linear(city.x[np.append(known.rows, rows)], np.vstack([targets, weight * answers]), PENALTY, start)
+
+    even = np.full(len(classes), 1 / len(classes))
+    second, first = Classifier(moved(classes, np.eye(len(classes))[known.y], False), even), Classifier(None, even)
+    no_context = _context(city, first, None, classes).columns[:0]
+    return Model(
+        classes,
+        first,
+        no_context,
+        "linear",
+        second,
+        Calibration(1.0),
+        mixes.uses,
+        moved(mixes.uses, mixes.shares, True),
+    )
 
 
 def _sample(size: int, seed: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from citytide.training.fusion.features import AREA, DENSER, Groups
+from citytide.training.fusion.features import ACTIVITY, AREA, DENSER, Groups
 from citytide.training.fusion.model import City
 from citytide.training.fusion.space import distances
 
@@ -10,6 +10,7 @@ _LEAST_LABELS, _MOST_LABELS = 30, 2000
 _NEAREST, _FENCE = 3, 2.5  # quartile ranges beyond the upper quartile
 _FAR = 0.75  # of the usual distance between two regions; where they lie close, a gap is not yet a new use
 _LARGEST, _LARGER, _EMPTIER = 0.97, np.log(3), np.log(0.5)
+_QUIET = 0.85  # busier ones are districts with a river or a mountain
 _ROWS_AT_ONCE = 5000
 
 
@@ -35,6 +36,7 @@ def novelties(groups: Groups, city: City, labelled: np.ndarray | None) -> tuple[
     fence = max(high + _FENCE * (high - low), _FAR * np.sqrt(2 * x[rows].var(axis=0).sum()))
     area, denser = groups["size"][AREA].to_numpy(), groups["neighbours: contrast"][DENSER].to_numpy()
     is_open = (area > max(np.quantile(area[rows], _LARGEST), np.median(area[rows]) + _LARGER)) & (denser < _EMPTIER)
+    is_open &= (activity := groups["size"][ACTIVITY].to_numpy()) < np.quantile(activity[rows], _QUIET)
     others = "the labelled regions" if has_labels else "the other regions"
     ways = [
         f"unlike {others}: larger than nearly all, and emptier than its neighbours, as a park is",

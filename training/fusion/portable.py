@@ -49,11 +49,13 @@ class Fusion:
             "in the same form. Use a model that was trained on the same kinds of input."
         )
 
-    def label(self, scene: Scene) -> pd.DataFrame:
+    def label(self, scene: Scene, labelled: np.ndarray | None = None) -> pd.DataFrame:
         if not scene.evidence.enough.any():
             return nothing(scene.evidence)
         own = self.suited(scene.groups)
-        return judged(scene, scene.city(own.space), [FoldModel(own.model, None, np.flatnonzero(scene.evidence.enough))])
+        return judged(
+            scene, scene.city(own.space), [FoldModel(own.model, None, np.flatnonzero(scene.evidence.enough))], labelled
+        )
 
 
 def simpler_spaces(scene: Scene) -> Iterator[Space]:

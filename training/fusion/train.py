@@ -1,5 +1,6 @@
 """Label every region, score the labels on held-out folds, and say what departs, what changed and what to label next."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,11 +19,12 @@ from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.departures import NO_OTHER_USES, other_uses, plan_against_use
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.mapping import FoldModel, Scene, chances, fit_folds, judged, shares_in
-from citytide.training.fusion.model import City, Known, Model, fit
+from citytide.training.fusion.model import CONTEXTS, City, Known, Model, adapted, fit
 from citytide.training.fusion.portable import Fusion, nothing, simpler_spaces
 from citytide.training.fusion.pretrained import CLASSES, MIXED, Pretrained
 from citytide.training.fusion.reasons import kind_of
 from citytide.training.fusion.shares import Mixes
+from citytide.training.fusion.space import Space
 from citytide.training.fusion.suggestions import to_label, worksheet
 from citytide.training.fusion.zones import dissolved, zones_of
 from citytide.training.outcome import Outcome, Run, progress
@@ -61,7 +63,10 @@ def train(config: Config, store: Store) -> Outcome:
     params = config.fusion.model_dump() | {"family": family, "family_by_fold": by_fold}
     some = np.sort(np.random.default_rng(config.seed).permutation(len(labelled.y))[:_SIMPLER_LABELS])
     known = Known(labelled.rows, labelled.y, labelled.block)[some]
-    model = _portable(config, scene, fold_models[-1].model, known, mixes[:: len(mixes.rows) // _SIMPLER_LABELS + 1])
+    few = mixes[:: len(mixes.rows) // _SIMPLER_LABELS + 1]
+    model = _portable(
+        scene, fold_models[-1].model, lambda own: fit(own, known, labelled.classes, families, config.seed, few)
+    )
     runs = [Run("fusion", "method", params, metrics, details, model=model), *trials]
     runs += [forest_run(scene.evidence.week, labelled, config.seed)] if scene.evidence.week else []
     found["held_out"] = found.index.isin(labelled.rows)
@@ -70,15 +75,15 @@ def train(config: Config, store: Store) -> Outcome:
 
 def label(config: Config, store: Store, model: Fusion) -> Outcome:
     scene = _scene(config, store)
-    found, notes = model.label(scene), []
-    if scene.evidence.enough.any() and (lacking := model.space.lacking(scene.groups)):
-        kinds = ", ".join(sorted({*map(kind_of, lacking)}))
-        notes = [f"This city doesn't give {kinds} as the model knows them, so it labels without."]
-    scored = classified(config, store, "fusion", scene.evidence.regions.join(found), chances(found), notes)
     try:
         labelled = _labelled(config, scene.evidence, store.read("labels").to_pandas()) if config.inputs.labels else None
     except CitytideError:
         labelled = None
+    found, notes, evidence = model.label(scene, labelled.rows if labelled else None), [], scene.evidence
+    if evidence.enough.any() and (lacking := model.space.lacking(scene.groups)):
+        kinds = ", ".join(sorted({*map(kind_of, lacking)}))
+        notes = [f"Some of the model's signals are missing here, or in another form, and are left out: {kinds}."]
+    scored = classified(config, store, "fusion", evidence.regions.join(found), chances(found), notes, evidence.enough)
     return _outcome(config, store, scene, found, scored.runs, scored.notes, labelled)
 
 
@@ -101,33 +106,40 @@ def _given_shares(store: Store, evidence: Evidence) -> pd.DataFrame:
     return shares.fillna(0).div(shares.sum(axis=1), axis=0)
 
 
-def _portable(config: Config, scene: Scene, model: Model, known: Known, mixes: Mixes | None = None) -> Fusion:
-    def fitted(city: City) -> Model:
-        alone = replace(city, contexts=city.contexts[:1])  # another city may have no trips
-        return fit(alone, known, model.classes, config.fusion.families, config.seed, mixes)
+def _portable(scene: Scene, model: Model, fitted: Callable[[City], Model]) -> Fusion:
+    def simpler(space: Space) -> Fusion:
+        return Fusion(space, fitted(replace(scene.city(space), contexts=CONTEXTS[:1])))  # a city may have no trips
 
-    return Fusion(
-        scene.space, model, one_to_a_core(lambda own: Fusion(own, fitted(scene.city(own))), simpler_spaces(scene))
-    )
+    return Fusion(scene.space, model, one_to_a_core(simpler, simpler_spaces(scene)))
 
 
 def _pretrained(config: Config, store: Store, scene: Scene, why: str) -> Outcome:
     """With too few labels to score, those of the pretrained model's classes adapt it."""
     evidence, run = scene.evidence, Run("fusion", "method", config.fusion.model_dump(), {"regions": 0.0})
     if not evidence.enough.any() or "tides" not in scene.groups:
-        note = f"{why} Without them it takes enough data on a working day's rhythm, so every region is unknown."
+        lacking = "a working day's hours, and of presence its night too" if evidence.enough.any() else "more data"
+        progress(note := f"{why} A map without them takes {lacking}, so every region is unknown.")
         return _outcome(config, store, scene, nothing(evidence), [run], [note])
-    y = pd.Index(CLASSES).get_indexer(
-        pd.Series(given_labels(config, store, evidence.regions["region"]), dtype="str").str.lower()
-    )
+    given = pd.Series(given_labels(config, store, evidence.regions["region"]), dtype="str")
+    y = pd.Index(CLASSES).get_indexer(given.str.lower())
     rows = np.flatnonzero((y >= 0) & evidence.enough)
-    known, city = Known(rows, y[rows], np.arange(len(rows))), scene.own_city
-    model = fit(city, known, list(CLASSES), ["linear"], config.seed)
-    found = judged(scene, city, [FoldModel(model, known, np.flatnonzero(evidence.enough))], rows)
-    adapted = f", adapted to {len(rows)} labels" if len(rows) else ""
-    note = f"{why} The map is that of a model that was fitted to other cities{adapted}. Nothing is scored."
-    run = replace(run, metrics={"regions": float(evidence.enough.sum())}, model=_portable(config, scene, model, known))
-    return _outcome(config, store, scene, found, [run], [note])
+    known = Known(rows, y[rows], np.arange(len(rows)))
+    model = adapted(scene.own_city, known)
+    found = judged(scene, scene.own_city, [FoldModel(model, known, np.flatnonzero(evidence.enough))], rows)
+    moved = f", adapted to {len(rows)} labels" * bool(len(rows))
+    note = f"The map is that of a model of other cities{moved}, and is not scored."
+    note += f" Only labels named {', '.join(CLASSES)} adapt it; `label_map` renames others." * bool(
+        (given.notna() & (y < 0)).any()
+    )
+    progress(f"fusion: {note}")
+    run = replace(
+        run,
+        metrics={"regions": float(evidence.enough.sum())},
+        model=_portable(scene, model, lambda city: adapted(city, known)),
+    )
+    return _outcome(
+        config, store, scene, found, [run], [f"{why.replace('to learn from', 'to learn from alone')} {note}"]
+    )
 
 
 def _outcome(
@@ -155,7 +167,7 @@ def _outcome(
     }
     if config.inputs.labels:
         others = other_uses(scene.own_city, labelled, config.seed) if labelled else NO_OTHER_USES
-        tables |= plan_against_use(store, evidence, found, others)
+        tables |= plan_against_use(store, evidence, found, others, labelled.classes if labelled else [])
     notes = [
         f"A region is unknown if it has {evidence.rule}, "
         "if no use is clearly the likeliest, or if it is unlike the labelled ones.",

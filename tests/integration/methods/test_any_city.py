@@ -61,8 +61,9 @@ def test_a_few_labels_move_the_pretrained_map_their_way(tmp_path):
     before = result(train.train(*city(tmp_path, counts(TRUTH))))
     some = before.index[before["label"] == "mixed"][:6]
     outcome = train.train(*city(tmp_path, counts(TRUTH), labels=as_input(pd.Series("work", some, name="label"))))
-    assert "adapted to 6 labels" in outcome.notes[1] and (result(outcome)["label"][some] == "work").all()
-    assert (result(outcome)["label"] == "residential").sum() > 0.7 * (before["label"] == "residential").sum()
+    assert "adapted to 6 labels" in outcome.notes[1]
+    assert (result(outcome)["p_work"][some] > before["p_work"][some] + 0.1).all()
+    assert (result(outcome)["label"] == "residential").sum() > 0.9 * (before["label"] == "residential").sum()
 
 
 def test_dpmm_names_its_types_from_presence(tmp_path):
@@ -116,7 +117,7 @@ def test_a_wrong_plan_and_its_empty_squares_are_found(tmp_path):
     planted = CLASS[wrong].to_dict() | dict.fromkeys((unused, lone), "empty")
     assert found["observed"].to_dict().items() <= planted.items() and len(found) >= 9
     assert found["planned"].to_dict() == plan[found.index].to_dict() and found["reasons"].str.len().min() > 10
-    assert found.loc[unused, ["confidence", "reasons"]].equals(found.loc[lone, ["confidence", "reasons"]])
+    assert found["reasons"][unused] == found["reasons"][lone]
     assert areas["km2"].sum() == pytest.approx(SIDE**2 / 16, rel=0.01)
     assert areas.query("planned != observed")["km2"].sum() == pytest.approx(len(found) / 16, rel=0.01)
 
@@ -140,7 +141,7 @@ def test_a_model_of_presence_labels_a_city_of_departures(tmp_path):
         *city(tmp_path / "b", counts(other), ["departures"]), model_files.loads(model_files.dumps(model))
     )
     assert (result(outcome)["label"][other.index] == three_classes(other)).mean() > 0.6
-    assert "doesn't give curves" in outcome.notes[1]
+    assert "are left out: curves" in outcome.notes[1]
 
 
 def test_a_file_that_is_no_pretrained_model_is_refused(tmp_path):

@@ -154,7 +154,7 @@ def test_a_model_labels_as_it_did_and_names_no_region(config):
     assert (reused["label"] == outcome.zones["label"]).mean() > 0.8 and not reused["held_out"].any()
     without_pois = config.model_copy(update={"inputs": config.inputs.model_copy(update={"pois": None})})
     simpler = train.label(without_pois, store, model_files.loads(stored))
-    assert (simpler.zones["label"] == reused["label"]).mean() > 0.7 and "doesn't give POIs" in simpler.notes[1]
+    assert (simpler.zones["label"] == reused["label"]).mean() > 0.7 and "are left out: POIs" in simpler.notes[1]
 
 
 def test_the_ordered_family_finds_the_middle_class_and_its_chances():

@@ -69,14 +69,38 @@ def test_presence_by_tower_on_a_grid_grows_by_the_day_and_hides_the_few(tmp_path
     assert not support["is_varied"].any()
 
 
-def test_daily_totals_are_no_presence(tmp_path):
-    with pytest.raises(citytide.CitytideError, match="about every 24 hours"):
-        build(
-            tmp_path,
-            "people_present",
-            presence=snapshots(1440, 240).assign(time=lambda r: r["time"] + pd.Timedelta("9h")),
-            towers=PLACES,
+def test_every_hour_has_its_people_whatever_the_step_or_the_clock(tmp_path, zones):
+    back = pd.date_range("2019-10-26", "2019-10-28", freq="h", tz="Europe/Berlin", inclusive="left")
+    cases = {
+        "time": pd.date_range("2019-03-04", periods=32, freq="90min"),
+        "Time": back.tz_localize(None),  # with 02:00 twice
+        "hour": range(1, 24, 3),
+    }
+    for column, times in cases.items():
+        rows = pd.DataFrame({"region": "a", column: times, "count": 100, "day_type": "weekend"})
+        output = build(
+            tmp_path / column, "people_present", settings=zones | {"timezone": "Europe/Berlin"}, presence=rows
         )
+        assert citytide.read(output, "people_present")["present"].tolist() == pytest.approx([100] * 48), column
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (
+            pd.concat([snapshots(60).query("tower == '01'"), snapshots(15).query("tower == '02'")]),
+            "every 15 and others every 60",
+        ),
+        (snapshots(720, 240), "about every 12 hours"),
+        (pd.DataFrame({"tower": "01", "weekday": 0, "hour": range(1, 25), "count": 9}), "from 1 to 24"),
+    ],
+)
+def test_check_refuses_the_presence_that_a_run_does(tmp_path, rows, cause):
+    config = citytide.load_config(configure(tmp_path, presence=rows, towers=PLACES))
+    text, is_sound = check(config)
+    assert not is_sound and cause in text
+    with pytest.raises(citytide.CitytideError, match=cause):
+        citytide.run(config, "people_present")
 
 
 @pytest.mark.parametrize("column", ["stop", "region"])
