@@ -27,12 +27,14 @@ def main():
     shared = sum(((by_gps["start"] < stay.end) & (stay.start < by_gps["end"])).any() for stay in stays.itertuples())
     print(f"{shared} of the stays from towers overlap one of the {len(by_gps)} that the same rules find in the GPS")
     raw = pd.read_csv(path)
-    time = pd.to_datetime(raw["DAYS"] * 10**6 + raw["TIMES"], format="%Y%m%d%H%M%S").dt.tz_localize("Asia/Shanghai")
+    time = pd.to_datetime((raw["DAYS"] * 10**6 + raw["TIMES"]).astype(str), format="%Y%m%d%H%M%S").dt.tz_localize(
+        "Asia/Shanghai"
+    )
     truth = []
     for stay in stays.itertuples():
         during = time.between(stay.start, stay.end)
         # The GPS position of each second, so that a few dense minutes don't outweigh a silent night.
-        seconds = time[during].astype("int64") // 10**9
+        seconds = time[during].dt.as_unit("s").astype("int64")
         every = np.arange(seconds.min(), seconds.max() + 1)
         truth.append([np.median(np.interp(every, seconds, raw.loc[during, axis])) for axis in ("LNG", "LAT")])
     away = metres(stays["lon"].to_numpy(), stays["lat"].to_numpy(), *np.array(truth).T.copy())

@@ -53,7 +53,7 @@ def build(cluster, city, name, **options):
     variables |= options.pop("variables", {})
     run = cluster.submit("submit.py", "run", city, "--set", f"output={output}", variables=variables, **options)
     assert run.status == 0
-    for table in sorted(set(SCHEMAS) - {"attributes", "trip_support"}):  # the simulator makes no attributes or flows
+    for table in sorted(set(SCHEMAS) - {"attributes", "trip_support", "people_present"}):  # the simulator has none
         expected = rows(city.with_name("out"), table)
         assert len(expected), table
         found = rows(output, table)
