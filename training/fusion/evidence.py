@@ -80,13 +80,14 @@ def read_evidence(config: Config, store: Store) -> Evidence:
     enough, rule = may_label & (support >= least), f"fewer than {config.min_people if people else least:g} {unit}"
     if not people and np.isfinite(backing.people).any():
         rule += f" or {config.privacy.min_count} people"
+    fewest = max(least, config.privacy.min_count)
     return Evidence(
         regions,
         allocation,
         spread,
         week,
         _usual_flows(store, allocation) if config.curves_table == "people_present" and "flows" in tables else None,
-        np.maximum(activity * enough, fewest := max(least, config.privacy.min_count)),
+        np.maximum(activity * (enough | (activity > 10 * fewest)), fewest),
         fewest,
         unshared,
         profiles,
