@@ -13,7 +13,7 @@ from citytide.storage.store import Store
     ("change", "stale"),
     [
         ("scoring.folds=3", {"fusion", "ufai", "attstfn"}),
-        ("dpmm.chains=3", {"dpmm", "fusion"}),
+        ("dpmm.chains=3", {"dpmm"}),
         ("trips.max_hours=3", {"trips"}),
         ("stays.min_minutes=45", {"stays", "anchors", "tower_hours"}),
         ("privacy.min_count=20", {"support", "trip_support", "od", "node_support", *METHODS}),
