@@ -15,6 +15,10 @@ class NodesMetadata(Metadata):
     reason: str | None = None  # why not, in a city that has stops
 
 
+class UnusedMetadata(Metadata):
+    is_whole: bool = False  # among the regions in use; it is not where those lie too far apart
+
+
 def _mapped(config: Config) -> list[str]:
     return ["regions", "served_regions"] if config.shares_towers and config.is_tiled else ["regions"]
 
@@ -45,7 +49,7 @@ STEPS = [
         (
             Table("labels", {"region": TEXT, "label": TEXT, "share": REAL, "fold": TEXT}),
             Table("label_shares", {"region": TEXT, "label": TEXT, "share": REAL}),
-            Table("unused_labels", {"region": TEXT, "label": TEXT, "geometry": pa.binary()}),
+            Table("unused_labels", {"region": TEXT, "label": TEXT, "geometry": pa.binary()}, UnusedMetadata),
         ),
         missing=lambda c: None if c.inputs.labels else "labels",
         needs=_mapped,

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from citytide.conf.errors import CitytideError
 from citytide.conf.tables import SCHEMAS
+from citytide.conf.tables.places import UnusedMetadata
 from citytide.jobs.context import Built, Job
 from citytide.jobs.shared.locating import MAX_REGIONS, make_locator, mapped_locator, region_polygons, regions_in
 from citytide.jobs.shared.overlays import shapes_frame
@@ -29,16 +30,18 @@ _SLIVER = 1e-3
 def build(job: Job, *drafts: Draft) -> tuple[Built, ...]:
     config, regions = job.config, mapped_regions(job.store, job.lineage["tables"])
     source = open_input(config, "labels")
-    has_shapes, unused = bool({"geometry", "lon"} & source.roles), regions[:0]
+    has_shapes, unused, is_whole = bool({"geometry", "lon"} & source.roles), regions[:0], True
     if "region" in source.roles and (config.regions.path or not has_shapes):
         found = _by_id(job, source)
         unused = region_polygons(config, {*found["region"]} - {*regions["region"]}) if config.is_tiled else unused
     elif regions.empty:
-        return Built({}), Built({}), Built(drafts[-1].write_geo(unused.assign(label="")))
+        return Built({}), Built({}), Built(drafts[-1].write_geo(unused.assign(label="")), UnusedMetadata())
     else:
         plan = _classes(job, source.geo())
         plan = _weighed(plan, plan.geometry.to_wkb()) if "share" in source.roles else plan.assign(vote=1.0, part=1.0)
-        unused = _unused(job, regions, plan) if config.is_tiled and "geometry" in source.roles else unused
+        if config.is_tiled:
+            under = _regions_under(job, regions, plan)
+            unused, is_whole = region_polygons(config, {*(under or ())} - {*regions["region"]}), under is not None
         frames = (
             shapes_frame(job.spark, pd.concat([regions, unused]), "region"),
             shapes_frame(job.spark, plan, "label", "fold", numbers=("vote", "part")),
@@ -58,23 +61,26 @@ def build(job: Job, *drafts: Draft) -> tuple[Built, ...]:
         own.write(pa.Table.from_pandas(rows, SCHEMAS[own.table], preserve_index=False), "part-0")
         for own, rows in zip(drafts, (labels, shares), strict=False)
     )
-    return *map(Built, written), Built(drafts[-1].write_geo(unused[["region", "label", "geometry"]]))
+    return *map(Built, written), Built(
+        drafts[-1].write_geo(unused[["region", "label", "geometry"]]), UnusedMetadata(is_whole=is_whole)
+    )
 
 
-def _unused(job: Job, regions: GeoDataFrame, plan: GeoDataFrame) -> GeoDataFrame:
-    """The squares or hexagons under the plan, and among those in use, that no record names."""
-    boxes, side = (
-        np.array([regions.total_bounds, plan.total_bounds]),
-        np.median(np.diff(regions.bounds.to_numpy().reshape(-1, 2, 2), axis=1), axis=0)[0],
+def _regions_under(job: Job, regions: GeoDataFrame, plan: GeoDataFrame) -> list[str] | None:
+    """The squares or hexagons that the plan reaches among those in use, or None if that is too wide to search."""
+    boxes, bounds = np.array([regions.total_bounds, plan.total_bounds]), regions.bounds.to_numpy()
+    low, high, side = (
+        boxes[:, :2].max(axis=0),
+        boxes[:, 2:].min(axis=0),
+        np.median(bounds[:, 2:] - bounds[:, :2], axis=0),
     )
-    low, high = boxes[:, :2].max(axis=0), boxes[:, 2:].min(axis=0)
-    if not 0 < np.prod((high - low).clip(0) / side) < MAX_REGIONS / 2:
-        return regions[:0]
-    points = np.mgrid[low[0] : high[0] : side[0] / 2, low[1] : high[1] : side[1] / 2].reshape(2, -1)
-    points = points[:, np.unique(plan.sindex.query(shapely.points(points.T), "intersects")[0])]
-    return region_polygons(
-        job.config, {*regions_in(mapped_locator(job, regions).locate(*points))} - {*regions["region"]}
-    )
+    if not np.prod((high - low).clip(0) / side) < MAX_REGIONS / 2:
+        return None
+    high = np.maximum(low, high)
+    points = np.mgrid[low[0] : high[0] : side[0] / 2, low[1] : high[1] : side[1] / 2].reshape(2, -1).T
+    points = points[np.unique(plan.sindex.query(shapely.points(points), "intersects")[0])]
+    points = np.vstack([points, shapely.get_coordinates(shapely.point_on_surface(plan.geometry.to_numpy()))])
+    return regions_in(mapped_locator(job, regions).locate(*points.T.copy()))
 
 
 def join_labels(regions: DataFrame, plan: DataFrame) -> DataFrame:

@@ -11,7 +11,6 @@ from cities import ZONE, at, dwell
 from published import curves_of, report_data
 
 import citytide
-from citytide.conf.tables.aggregates import DAY_SETS
 from citytide.jobs.simulation import simulate
 
 DAYS, LEAST = 14, 15
@@ -84,7 +83,7 @@ class Town:
             for place, time in (("origin", "start"), ("destination", "end"))
         )
         return pd.concat(
-            pd.DataFrame({"who": who, "region": place, "day": time.weekday, "hour": time.hour}) for place, time in sides
+            pd.DataFrame({"who": who, "region": place, "day": time.day_of_week, "hour": time.hour}) for place, time in sides
         )
 
 
@@ -146,7 +145,7 @@ def test_every_value_of_a_curve_has_enough_people_behind_it_and_is_mostly_nobody
     ends = town.trip_ends()
     by_region, checked = dict(list(ends.groupby("region"))), 0
     for region, curves in curves_of(town.output, "net").items():
-        for days, curve in zip(DAY_SETS[7:9], curves, strict=True):
+        for days, curve in zip((range(5), (5, 6)), curves, strict=True):
             for hours in runs_in(curve):
                 own, checked = by_region[region], checked + 1
                 assert_backed(own[own["day"].isin(days) & own["hour"].isin(hours)], (region, days, hours))

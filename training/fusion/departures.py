@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from citytide.conf.methods.fusion import EMPTY
+from citytide.conf.tables.places import UnusedMetadata
 from citytide.storage.results import UNKNOWN
 from citytide.storage.store import Store
 from citytide.training.folds import Labelled, on_sphere, one_to_a_core
@@ -31,14 +32,17 @@ def plan_against_use(
     store: Store, evidence: Evidence, found: pd.DataFrame, others: pd.DataFrame, tested: list[str]
 ) -> dict[str, pd.DataFrame]:
     """`found` is the map, and `others` the rows of `other_uses`, which has `tested` some classes."""
-    regions = evidence.regions.assign(planned=found["given_label"], activity=evidence.activity, enough=evidence.enough)
-    unused = store.read_geo("unused_labels")
-    if len(unused):  # from here on, nothing tells a square that a few people use from one that nobody does
-        regions = pd.concat(
-            [regions, measured(unused).assign(planned=unused["label"], activity=evidence.least, enough=False)],
-            ignore_index=True,
-        )
-    plan = regions[regions["planned"].notna()]
+    regions = evidence.regions.assign(
+        planned=found["given_label"], activity=evidence.activity, enough=evidence.enough, listed=evidence.listed
+    )
+    if len(unused := store.read_geo("unused_labels")):
+        own = measured(unused).assign(planned=unused["label"], activity=evidence.least, enough=False, listed=False)
+        regions = pd.concat([regions, own], ignore_index=True)
+    # A square that a few people use may show only where those that nobody uses do, and nothing tells them apart.
+    hull = shapely.MultiPoint(regions.loc[regions["enough"], ["lon", "lat"]].to_numpy()).convex_hull
+    regions["is_inside"] = shapely.intersects_xy(hull, regions["lon"], regions["lat"])
+    is_whole = store.metadata("unused_labels", UnusedMetadata).is_whole
+    plan = regions[regions["planned"].notna() & (regions["listed"] | regions["is_inside"] & is_whole)]
     agrees = found["label"][others.index] == others["observed"]
     others = others.assign(reasons=others["reasons"] + ("; " + found["reasons"][others.index]).where(agrees, ""))
     empty = _empty(regions, plan, "people" if evidence.week and evidence.week.counts_people else "trips")
@@ -110,8 +114,7 @@ def _empty(regions: GeoDataFrame, plan: GeoDataFrame, unit: str) -> pd.DataFrame
         points, own = (on_sphere(rows[["lon", "lat"]].to_numpy()) for rows in (known, plan))
         nearest = np.median(density.to_numpy()[KDTree(points).query(own, _NEAREST + 1)[1]], axis=1)
         usual = np.minimum(plan["planned"].map(density.groupby(known["planned"]).median()), nearest)
-        is_inside = plan.intersects(shapely.multipoints(known[["lon", "lat"]].to_numpy()).convex_hull)
-        ratio = (plan["activity"] / plan["km2"] / usual).where(is_inside, np.inf)
+        ratio = (plan["activity"] / plan["km2"] / usual).where(plan["is_inside"], np.inf)
     ratio = ratio[ratio < (_NEXT_TO_NOBODY if unit == "people" else _NEXT_TO_NOBODY / 3)]  # trips by one mode vary more
     reasons = f"under a tenth of the {unit}, for its area, of places like it and of its neighbours"
     return pd.DataFrame({"observed": EMPTY, "confidence": (1 - ratio).round(2), "reasons": reasons}, ratio.index)
