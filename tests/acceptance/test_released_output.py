@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from releases import RELEASES, run_release
@@ -67,6 +68,12 @@ def released(request, tmp_path_factory):
     return folder
 
 
+def assert_same(now, then, **options):
+    """The release's pandas held text as objects, with None where it is missing."""
+    now, then = (pd.DataFrame(rows).where(rows.notna(), np.nan).infer_objects() for rows in (now, then))
+    pd.testing.assert_frame_equal(now, then, check_column_type=False, check_index_type=False, **options)
+
+
 def expected(folder, name):
     return pd.read_pickle(folder / "expected" / f"{name}.pickle")
 
@@ -75,7 +82,9 @@ def test_every_table_result_and_run_opens_whole(released):
     names = [path.stem for path in (released / "expected").iterdir()]
     assert {"stays", "region_weeks", "od", "support", "fusion_zones", *MODELS} <= set(names)
     for name in names:
-        pd.testing.assert_frame_equal(citytide.read(released / "city" / "out", name), expected(released, name))
+        assert_same(
+            citytide.read(released / "city" / "out", name), expected(released, name), check_dtype=False, obj=name
+        )
     said = compare(citytide.load_config(released / "city" / "CITY.yaml"))
     assert all(f"{method}, trained" in said for method in MODELS)
 
@@ -95,7 +104,7 @@ def test_every_model_gives_the_labels_that_it_gave(released, monkeypatch):
                 both = then.merge(now[now["label"] != "unknown"], on="region")
                 assert len(both) > 300 and (both["label_x"] == both["label_y"]).mean() > 0.98
             else:
-                pd.testing.assert_frame_equal(now, then, check_dtype=False, atol=1e-5, obj=f"{method}: {name}")
+                assert_same(now, then, check_dtype=False, atol=1e-5, obj=f"{method}: {name}")
 
 
 def test_another_day_is_added_and_the_registered_models_label_it(released):
@@ -109,7 +118,7 @@ def test_another_day_is_added_and_the_registered_models_label_it(released):
     early = [
         rows[rows["end"] < eve].sort_values(["user", "start"], ignore_index=True) for rows in (then, now[list(then)])
     ]
-    pd.testing.assert_frame_equal(*early)
+    assert_same(*early)
     assert len(then) * 1.1 < len(now) < len(then) * 1.25
     then, now = expected(released, "trips"), citytide.read(output, "trips")
     assert len(then) * 1.1 < len(now) < len(then) * 1.25
