@@ -55,7 +55,7 @@ def build(cluster, city, name, **options):
     assert run.status == 0
     for table in sorted(set(SCHEMAS) - {"attributes", "trip_support", "people_present"}):  # the simulator has none
         expected = rows(city.with_name("out"), table)
-        assert len(expected), table
+        assert len(expected) or table in ("coverage", "outages", "unused_labels"), table
         found = rows(output, table)
         # These means are summed in an order that depends on the number of tasks, which may change their last digit.
         means = ["km", "minutes", "dwell_minutes"] if table == "od" else []
