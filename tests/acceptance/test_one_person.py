@@ -83,7 +83,8 @@ class Town:
             for place, time in (("origin", "start"), ("destination", "end"))
         )
         return pd.concat(
-            pd.DataFrame({"who": who, "region": place, "day": time.day_of_week, "hour": time.hour}) for place, time in sides
+            pd.DataFrame({"who": who, "region": place, "day": time.day_of_week, "hour": time.hour})
+            for place, time in sides
         )
 
 
