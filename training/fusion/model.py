@@ -93,7 +93,7 @@ def fit(
         return Classifier.fit(family, x, y, len(classes), seed, start)
 
     def guess(own: Known) -> Classifier:
-        own = own[_sample(len(own.y), seed)]
+        own = own[some_rows(len(own.y), seed)]
         return fitted("linear", city.coordinates[own.rows], own.y)
 
     first = guess(known)
@@ -107,7 +107,7 @@ def fit(
     context = pd.concat(parts).loc[known.rows]
     x = np.hstack([city.x[known.rows], context], dtype=city.x.dtype)
 
-    sample = _sample(len(x), seed)
+    sample = some_rows(len(x), seed)
     own_x, own_y, own_fold = x[sample], known.y[sample], inner[sample]
     chances = np.empty((len(families), len(sample), len(classes)))
     for out in (own_fold == fold for fold in np.unique(own_fold)):
@@ -126,7 +126,7 @@ def adapted(city: City, known: Known) -> Model:
     A few labels are no sample of the city, since people label what they know. So its own answers count as labels too.
     """
     classes, rows = list(CLASSES), np.flatnonzero(city.enough)
-    mixes, rows = Mixes.of(classes, known.rows, known.y), rows[_sample(len(rows), 0)]
+    mixes, rows = Mixes.of(classes, known.rows, known.y), rows[some_rows(len(rows), 0)]
 
     def moved(names: list[str], targets: np.ndarray, of_shares: bool) -> Linear:
         start = city.space.start(city.pretrained, names, of_shares)
@@ -149,8 +149,8 @@ def adapted(city: City, known: Known) -> Model:
     )
 
 
-def _sample(size: int, seed: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(seed).permutation(size)[:_CHOOSING_ROWS])
+def some_rows(size: int, seed: int, most: int = _CHOOSING_ROWS) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(size)[:most])
 
 
 def _context(city: City, first: Classifier, known: Known | None, classes: list[str]) -> pd.DataFrame:

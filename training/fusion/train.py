@@ -19,7 +19,7 @@ from citytide.training.fusion.change import find_changes
 from citytide.training.fusion.departures import NO_OTHER_USES, other_uses, plan_against_use
 from citytide.training.fusion.evidence import Evidence, read_evidence
 from citytide.training.fusion.mapping import FoldModel, Scene, chances, fit_folds, judged, shares_in
-from citytide.training.fusion.model import CONTEXTS, City, Known, Model, adapted, fit
+from citytide.training.fusion.model import CONTEXTS, City, Known, Model, adapted, fit, some_rows
 from citytide.training.fusion.portable import Fusion, nothing, simpler_spaces
 from citytide.training.fusion.pretrained import CLASSES, MIXED, Pretrained
 from citytide.training.fusion.reasons import kind_of
@@ -61,7 +61,7 @@ def train(config: Config, store: Store) -> Outcome:
         )
     *by_fold, family = (own.model.family for own in fold_models)
     params = config.fusion.model_dump() | {"family": family, "family_by_fold": by_fold}
-    some = np.sort(np.random.default_rng(config.seed).permutation(len(labelled.y))[:_SIMPLER_LABELS])
+    some = some_rows(len(labelled.y), config.seed, _SIMPLER_LABELS)
     known = Known(labelled.rows, labelled.y, labelled.block)[some]
     few = mixes[:: len(mixes.rows) // _SIMPLER_LABELS + 1]
     model = _portable(
